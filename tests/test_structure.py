@@ -50,3 +50,13 @@ def test_no_two_classes_share_a_name():
     )
     assert names["Recording"] == 1
     assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_no_sql_numbers_its_placeholders():
+    """Python 3.12.0 to 3.12.3 warn on each `?1`, which under `-W error` loses the write."""
+    numbered = [
+        str(file.relative_to(SOURCE))
+        for file in (SOURCE / "store").rglob("*.py")
+        if re.search(r"\?\d", file.read_text(encoding="utf-8"))
+    ]
+    assert numbered == []

@@ -146,9 +146,8 @@ def save(store: Store, compared: Sequence[tuple[ComparedRun, RunComparison]]) ->
     if rows:
         with store.database.writing() as db:
             db.executemany(
-                "INSERT OR REPLACE INTO comparison"
-                " SELECT key, ?2, ?3, ?4 FROM session WHERE key = ?1",
-                sorted(rows),
+                "INSERT OR REPLACE INTO comparison SELECT key, ?, ?, ? FROM session WHERE key = ?",
+                [(*values, key) for key, *values in sorted(rows)],
             )
 
 

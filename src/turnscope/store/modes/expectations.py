@@ -44,4 +44,7 @@ def apply(db: sqlite3.Connection, keys: list[int]) -> None:
     if changed:
         update_rulings(db, list(changed))
         # A new outcome sends a session to be grouped again, but its cause is the same.
-        db.executemany("UPDATE session SET mode_id = ?2 WHERE key = ?1", changed.items())
+        db.executemany(
+            "UPDATE session SET mode_id = ? WHERE key = ?",
+            [(mode_id, key) for key, mode_id in changed.items()],
+        )

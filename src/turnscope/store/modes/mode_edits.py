@@ -49,8 +49,8 @@ def reopen_mode(store: Store, mode_id: int) -> int:
     with store.database.writing() as db:
         found = _find(db, mode_id)
         was_expected = db.execute(
-            "DELETE FROM expected_mode WHERE mode_id = ?1"
-            " AND (SELECT state FROM mode WHERE id = ?1) = 'open'",
+            "DELETE FROM expected_mode WHERE mode_id = ?"
+            " AND (SELECT state FROM mode WHERE id = mode_id) = 'open'",
             (found,),
         ).rowcount
     if was_expected:
@@ -101,8 +101,8 @@ def merge_modes(store: Store, into: int, others: Iterable[int]) -> int:
         for source in sources:
             db.execute("UPDATE session SET mode_id = ? WHERE mode_id = ?", (target, source))
             db.execute(
-                "UPDATE mode SET merged_into = ?1, title = NULL WHERE id = ?2 OR merged_into = ?2",
-                (target, source),
+                "UPDATE mode SET merged_into = ?, title = NULL WHERE id = ? OR merged_into = ?",
+                (target, source, source),
             )
             db.execute(
                 "UPDATE OR REPLACE expected_mode SET mode_id = ? WHERE mode_id = ?",

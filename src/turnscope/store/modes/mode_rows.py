@@ -160,9 +160,9 @@ def titles(db: sqlite3.Connection, mode_ids: Iterable[int]) -> dict[int, str]:
 def set_titles(db: sqlite3.Connection, titles: Mapping[int, str]) -> None:
     """Title those of the modes that have a session."""
     db.executemany(
-        "UPDATE mode SET title = ?2 WHERE id = ?1"
-        " AND EXISTS (SELECT 1 FROM session WHERE mode_id = ?1)",
-        titles.items(),
+        "UPDATE mode SET title = :title WHERE id = :id"
+        " AND EXISTS (SELECT 1 FROM session WHERE mode_id = :id)",
+        [{"id": mode_id, "title": title} for mode_id, title in titles.items()],
     )
     changed(db)
 
@@ -195,8 +195,8 @@ def mode_for(db: sqlite3.Connection, key: int, kind: str) -> int:
 def assign(db: sqlite3.Connection, placed: Iterable[tuple[int, int, str]]) -> None:
     """Put sessions in modes: (key, mode, fingerprint), unless they have changed meanwhile."""
     db.executemany(
-        f"UPDATE session SET mode_id = ?2 WHERE key = ?1 AND {_UNASSIGNED} AND {_FINGERPRINT} = ?3",
-        sorted(placed),
+        f"UPDATE session SET mode_id = ? WHERE key = ? AND {_UNASSIGNED} AND {_FINGERPRINT} = ?",
+        [(mode_id, key, fingerprint) for key, mode_id, fingerprint in sorted(placed)],
     )
     changed(db)
 

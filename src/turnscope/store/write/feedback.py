@@ -24,8 +24,8 @@ def save(db: sqlite3.Connection, target: str, feedback: Feedback) -> bool:
 
 def save_by_name(db: sqlite3.Connection, name: str, feedback: Feedback) -> list[int]:
     """Record feedback under any sort of id. Returns the keys of the sessions that it is for."""
-    query = "SELECT key FROM session WHERE id = ?1 OR external_id = ?1"
-    keys = [key for (key,) in db.execute(query, (name,))]
+    query = "SELECT key FROM session WHERE id = ? OR external_id = ?"
+    keys = [key for (key,) in db.execute(query, (name, name))]
     if (
         keys
         or not db.execute("SELECT 1 FROM session WHERE conversation_id = ?", (name,)).fetchone()

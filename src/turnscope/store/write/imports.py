@@ -49,6 +49,8 @@ def commit(
             thinning.remove(db, list(outdated.values()), keep_feedback=True)
         store.write_batch(db, batch, has_rules)
         db.executemany(
-            "INSERT INTO import_mark SELECT key, ?2, ?3 FROM session WHERE id = ?1", changed
+            "INSERT INTO import_mark SELECT key, :lineage, :version"
+            " FROM session WHERE id = :session_id",
+            [mark._asdict() for mark in changed],
         )
     return batch

@@ -17,8 +17,8 @@ def save_hosts(store: Store, hosts: Mapping[str, str]) -> dict[str, str]:
     """Record the hosts, and return those that stand. One that was given up takes no spans."""
     with store.database.writing() as db:
         db.executemany(
-            "INSERT OR IGNORE INTO joined_trace SELECT ?1, ?2"
-            " WHERE NOT EXISTS (SELECT 1 FROM duplicate_trace WHERE trace_id = ?2)",
-            hosts.items(),
+            "INSERT OR IGNORE INTO joined_trace SELECT :trace, :host"
+            " WHERE NOT EXISTS (SELECT 1 FROM duplicate_trace WHERE trace_id = :host)",
+            [{"trace": trace, "host": host} for trace, host in hosts.items()],
         )
     return read_hosts(store, hosts)

@@ -197,9 +197,9 @@ def note_unanswered(database: Database, route: Route) -> None:
     """Record that a request is on its way. Its answer, if one comes, replaces this."""
     with database.writing() as db:
         db.execute(
-            "UPDATE route SET last_error = ?1, last_error_ns = ?2"
-            " WHERE digest = ?3 AND ifnull(last_error, ?1) = ?1",
-            (_UNANSWERED, time.time_ns(), route.digest),
+            "UPDATE route SET last_error = :error, last_error_ns = :now"
+            " WHERE digest = :digest AND ifnull(last_error, :error) = :error",
+            {"error": _UNANSWERED, "now": time.time_ns(), "digest": route.digest},
         )
 
 

@@ -33,13 +33,14 @@ class _Rollup:
         groups = {"agent": "agent", "version": "ifnull(version, '')", **groups}
         source = f"session JOIN {part} ON session_key = key" if part else "session"
         columns, keys = ", ".join([*groups, *sums]), ", ".join(groups.values())
-        signed = ", ".join(f"sum({value}) * ?1" for value in sums.values())
+        signed = ", ".join(f"sum({value}) * :sign" for value in sums.values())
         self.table = table
         self.read_all = f"SELECT {columns} FROM {table} ORDER BY {', '.join(groups)}"
         self.sum_all = f"SELECT {keys}, {signed} FROM {source} GROUP BY {keys} ORDER BY {keys}"
         self.add = (
             f"INSERT INTO {table} ({columns})"
-            f" SELECT {keys}, {signed} FROM {source} WHERE key IN {LIST} GROUP BY {keys}"
+            f" SELECT {keys}, {signed} FROM {source}"
+            f" WHERE key IN {LIST.replace('?', ':keys')} GROUP BY {keys}"
             f" ON CONFLICT ({', '.join(groups)}) DO UPDATE"
             f" SET {', '.join(f'{name} = {name} + excluded.{name}' for name in sums)}"
         )
@@ -74,7 +75,7 @@ def tally(db: sqlite3.Connection, session_keys: list[int], sign: int) -> None:
     if session_keys:
         keys = listed(session_keys)
         for rollup in _ROLLUPS:
-            db.execute(rollup.add, (sign, keys))
+            db.execute(rollup.add, {"sign": sign, "keys": keys})
             if sign < 0:
                 db.execute(rollup.drop_empty)
 
@@ -84,7 +85,7 @@ def mismatches(db: sqlite3.Connection) -> list[str]:
     found = []
     for rollup in _ROLLUPS:
         stored = chain.from_iterable(db.execute(rollup.read_all))
-        summed = chain.from_iterable(db.execute(rollup.sum_all, (1,)))
+        summed = chain.from_iterable(db.execute(rollup.sum_all, {"sign": 1}))
         if not all(starmap(_same, zip_longest(stored, summed))):
             found.append(rollup.table)
     return found

@@ -25,17 +25,18 @@ _MAX_HASH_CHARS = 100_000  # about 3,000 values of one conversation
 
 _LATEST = f"ORDER BY key DESC LIMIT {MAX_SESSIONS}"
 _NAMES = (
-    "(SELECT id FROM session WHERE key = ?1 UNION SELECT external_id FROM session WHERE key = ?1)"
+    "(SELECT id FROM session WHERE key = :key"
+    " UNION SELECT external_id FROM session WHERE key = :key)"
 )
 _DETAIL = (
-    "SELECT body FROM span WHERE session_key = ?1"
-    " UNION ALL SELECT body FROM message_use JOIN message USING (hash) WHERE session_key = ?1"
+    "SELECT body FROM span WHERE session_key = :key"
+    " UNION ALL SELECT body FROM message_use JOIN message USING (hash) WHERE session_key = :key"
 )
 _NOTES = (
     "SELECT ifnull(request, '') || ' ' || verdict || features || record FROM session_note"
-    " WHERE session_key = ?1"
-    " UNION ALL SELECT findings FROM detection WHERE session_key = ?1"
-    " UNION ALL SELECT ifnull(summary, '') FROM thinned WHERE session_key = ?1"
+    " WHERE session_key = :key"
+    " UNION ALL SELECT findings FROM detection WHERE session_key = :key"
+    " UNION ALL SELECT ifnull(summary, '') FROM thinned WHERE session_key = :key"
     f" UNION ALL SELECT ifnull(comment, '') FROM feedback WHERE target IN {_NAMES}"
     f" UNION ALL SELECT ifnull(comment, '') FROM conversation_feedback WHERE session_id IN {_NAMES}"
 )
@@ -136,9 +137,9 @@ def _related(
     """The session, those that its spans may yet be joined with, and its conversation's."""
     columns = "SELECT key, id, revision FROM session"
     return db.execute(
-        f"{columns} WHERE id = ?1"
-        f" UNION SELECT * FROM ({columns} WHERE source = 'otlp' AND trace_id = ?2 {_LATEST})"
-        f" UNION SELECT * FROM ({columns} WHERE conversation_id = ?3 {_LATEST})",
+        f"{columns} WHERE id = ?"
+        f" UNION SELECT * FROM ({columns} WHERE source = 'otlp' AND trace_id = ? {_LATEST})"
+        f" UNION SELECT * FROM ({columns} WHERE conversation_id = ? {_LATEST})",
         (session.id, session.trace_id, conversation),
     ).fetchall()
 
@@ -146,7 +147,7 @@ def _related(
 def _scrub_session(db: sqlite3.Connection, key: int, scrub: Scrub) -> bool:
     def is_found(query: str) -> bool:
         # The bar keeps two rows from looking like two events of one stream.
-        return scrub.finds("\n|\n".join(text for (text,) in db.execute(query, (key,))))
+        return scrub.finds("\n|\n".join(text for (text,) in db.execute(query, {"key": key})))
 
     before = db.total_changes
     if is_found(_DETAIL):
@@ -184,19 +185,19 @@ def _scrub_notes(db: sqlite3.Connection, key: int, scrub: Scrub) -> None:
         (
             "session_note",
             ("request", "story", "evidence", "features", "verdict"),
-            "session_key = ?1",
+            "session_key = :key",
         ),
-        ("thinned", ("summary",), "session_key = ?1"),
+        ("thinned", ("summary",), "session_key = :key"),
         ("feedback", ("comment",), f"target IN {_NAMES}"),
         ("conversation_feedback", ("comment",), f"session_id IN {_NAMES}"),
     ):
         for column in columns:
             for (old,) in db.execute(
-                f"SELECT {column} FROM {table} WHERE {rows}", (key,)
+                f"SELECT {column} FROM {table} WHERE {rows}", {"key": key}
             ).fetchall():
                 if old and scrub.finds(old) and (new := _scrubbed(old, column, scrub)) != old:
-                    update = f"UPDATE {table} SET {column} = ?2 WHERE {rows} AND {column} = ?3"
-                    db.execute(update, (key, new, old))
+                    update = f"UPDATE {table} SET {column} = :new WHERE {rows} AND {column} = :old"
+                    db.execute(update, {"key": key, "new": new, "old": old})
 
 
 def _scrubbed(text: str, column: str, scrub: Scrub) -> str:

@@ -18,7 +18,7 @@ from turnscope.store.write.summary_rows import remember_thinned
 from turnscope.store.write.trace_shapes import Stamp, read_stamps
 
 _LONG_SPANS = 500
-_HASHES = "SELECT atom FROM span, json_tree(refs) WHERE session_key = ?1 AND atom IS NOT NULL"
+_HASHES = "SELECT atom FROM span, json_tree(refs) WHERE session_key = :key AND atom IS NOT NULL"
 
 
 class TraceChanges(Struct):
@@ -107,16 +107,16 @@ def _give_whole_inputs(db: sqlite3.Connection, key: int, leaving: Collection[str
 def _move(
     db: sqlite3.Connection, moves: Mapping[tuple[str, str], list[str]], keys: Mapping[str, int]
 ) -> None:
-    chosen = f"span.id IN {LIST.replace('?', '?3')}"
+    chosen = f"span.id IN {LIST.replace('?', ':spans')}"
     for (source, target), span_ids in moves.items():
         _reopen_if_thinned(db, keys[target])
-        values = (keys[source], keys[target], listed(span_ids))
+        values = {"key": keys[source], "target": keys[target], "spans": listed(span_ids)}
         db.execute(
-            f"INSERT OR IGNORE INTO message_use SELECT ?2, atom FROM ({_HASHES} AND {chosen})",
+            f"INSERT OR IGNORE INTO message_use SELECT :target, atom FROM ({_HASHES} AND {chosen})",
             values,
         )
         moved = db.execute(
-            f"UPDATE span SET session_key = ?2 WHERE session_key = ?1 AND {chosen}", values
+            f"UPDATE span SET session_key = :target WHERE session_key = :key AND {chosen}", values
         ).rowcount
         # Bytes are only an estimate for `hold_mb`, so they go over in proportion.
         (size,) = db.execute(
@@ -145,14 +145,14 @@ def _release_messages(db: sqlite3.Connection, key: int) -> None:
 
     This reads the whole session, so it waits until the session has ended.
     """
-    query = f"SELECT hash FROM message_use WHERE session_key = ?1 AND hash NOT IN ({_HASHES})"
-    released = db.execute(query, (key,)).fetchall()
+    query = f"SELECT hash FROM message_use WHERE session_key = :key AND hash NOT IN ({_HASHES})"
+    released = db.execute(query, {"key": key}).fetchall()
     db.executemany(
         "DELETE FROM message_use WHERE session_key = ? AND hash = ?",
         [(key, digest) for (digest,) in released],
     )
     db.executemany(
-        "DELETE FROM message WHERE hash = ?1"
-        " AND NOT EXISTS (SELECT 1 FROM message_use WHERE hash = ?1)",
+        "DELETE FROM message WHERE hash = ?"
+        " AND NOT EXISTS (SELECT 1 FROM message_use WHERE message_use.hash = message.hash)",
         released,
     )
