@@ -6,7 +6,6 @@ from xxhash import xxh3_64_hexdigest
 from turnscope.detectors.conclusion import Conclusion, answering_actors
 from turnscope.detectors.features import features
 from turnscope.detectors.registry import (
-    BuiltInDetector,
     Case,
     Earlier,
     Ending,
@@ -38,7 +37,7 @@ def diagnose(
     inference = TurnInference(recording)
     diagnosis = _described(recording, inference, earlier)
     case = Case(recording, inference, diagnosis.totals, usual_cost_usd, earlier)
-    found = [it for detector in built_in_detectors() for it in _run(detector, case)]
+    found = _detected(case)
     if found or recording.session.found:
         Conclusion(inference, found, _found_by_others(case, found)).fill(diagnosis)
         if diagnosis.outcome == "ok" and any(it.kind == NO_CALLS for it in diagnosis.findings):
@@ -83,19 +82,20 @@ def _described(
     )
 
 
-def _run(detector: BuiltInDetector, case: Case) -> list[Finding | Ending | Loop]:
-    try:
-        results = list(detector.detect(case))
-    except Exception as error:
-        warn_once(f"run the detector {detector.name}", error)
-        results = [not_diagnosed(error)]
+def _detected(case: Case) -> list[Finding | Ending | Loop]:
     allowed = []
-    for result in results:
-        finding = result if isinstance(result, Finding) else result.finding
-        finding.detector, finding.version = detector.name, detector.version
-        finding.level = finding.level or kind_named(finding.kind).level
-        if case.allows(finding):
-            allowed.append(result)
+    for detector in built_in_detectors():
+        try:
+            results = list(detector.detect(case))
+        except Exception as error:
+            warn_once(f"run the detector {detector.name}", error)
+            results = [not_diagnosed(error)]
+        for result in results:
+            finding = result if isinstance(result, Finding) else result.finding
+            finding.detector, finding.version = detector.name, detector.version
+            finding.level = finding.level or kind_named(finding.kind).level
+            if case.allows(finding):
+                allowed.append(result)
     return allowed
 
 

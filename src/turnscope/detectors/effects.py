@@ -14,13 +14,14 @@ from turnscope.turns.writes import writes
 _QUOTED_CHARS = 100
 _REFUSING_WORDS = ("declined", "rejected", "denied", "refused", "failed")
 _PERMITTING_WORDS = ("allowed", "eligible", "permitted")
+_REFUSAL_CUES = (*_REFUSING_WORDS, *_PERMITTING_WORDS, "拒", "未通过", "不符合")
 # For a look-up, "status: declined" is data. From the tool that was to act, it is a refusal.
 _REFUSAL = lazy_pattern(rf"""
     (?: \b(?:status|state|result|outcome|decision)\W{{1,5}} | ^\W*(?:\w+[ ]){{0,3}} )
         (?P<word>{"|".join(_REFUSING_WORDS)}|(?:not[ _]|in)(?:{"|".join(_PERMITTING_WORDS)}))\b
   | ^[^，。]{{0,24}}(?P<chinese>被拒|拒绝|未通过|不符合)
 """)
-_FALSE_FLAG = re.compile(r"""(\w+)["']?[:=] ?[Ff]alse\b""")
+_FALSE_FLAG = re.compile(r"""\b(\w++)["']?[:=] ?false\b""")
 # A tool that reads by its name can still be given a statement or a method that writes.
 _WRITING_ARGUMENT = re.compile(
     r"(?i:\s*(?:insert into|update \S+ set|delete from))|(?:POST|PUT|PATCH|DELETE)$"
@@ -57,15 +58,12 @@ def why_not_done(call: PlacedStep) -> str | None:
 def _is_refusal(step: Step, result: str) -> bool:
     """Whether a tool that was to act says no, and is not just giving back what it was told."""
     lowered = result.lower()
-    has_word = any(word in lowered for word in (*_REFUSING_WORDS, *_PERMITTING_WORDS))
-    if (has_word or not result.isascii()) and (refusal := _REFUSAL().search(result)):
+    if any(cue in lowered for cue in _REFUSAL_CUES) and (refusal := _REFUSAL().search(result)):
         asked = f"{step.name} {as_text(step.arguments)}".lower()
         word = refusal[refusal.lastgroup or 0].lower()
         return word not in asked and not re.search("reject|declin|deny|refus", step.name.lower())
     if "false" not in lowered:
         return False
     # "refunded": false, from `refund`
-    flags = (
-        it.lower() for it in _FALSE_FLAG.findall(result) if it.endswith(("ed", "sent", "paid"))
-    )
+    flags = (it for it in _FALSE_FLAG.findall(lowered) if it.endswith(("ed", "sent", "paid")))
     return any(action_of(stem(flag)) in tool_terms(step.name)[0] for flag in flags)

@@ -21,6 +21,8 @@ _CANNOT = re.compile(
       | (?:无法|没办法|没法|我不能|未能)(?:为您|为你|给您|直接)?(?P<chinese>\w\w)""",
     re.VERBOSE,
 )
+# A far quicker test, which all of those pass.
+_CANNOT_CUES = ("unable", "not", "n't", "ve up", "ving up", "法", "能")
 _WHOLE_JOB = re.compile(
     "help|assist|complete|finish|fulfil|do$|handle|proceed|continue|answer|solve|resolve|figure"
     "|access|abilit|capabil|tool|way|function|完成|处理|帮|协助|继续|回答|解决|满足|访问"
@@ -58,7 +60,8 @@ def how_it_stopped(answer: str) -> Stop:
         answer = f"{answer[:_READ_CHARS]} {answer[-_READ_CHARS:]}"
     answer = answer.lower().replace("’", "'").rstrip()
     stop: Stop = ""
-    for match in _CANNOT.finditer(answer):
+    has_cue = any(cue in answer for cue in _CANNOT_CUES)
+    for match in _CANNOT.finditer(answer) if has_cue else ():
         verb = match["verb"] or match["chinese"]
         if match["quits"] or _WHOLE_JOB.match(verb):
             return "gave_up"

@@ -83,7 +83,7 @@ def _first_false(record: "_Record", actor: Actor) -> Finding | None:
     for place, answer in enumerate(answers):
         found: list[Claim] = []
         if record.could_contradict:
-            found += claims_in(answer.text, only_own=record.has_acted_well)
+            found += claims_in(answer.text, only_own=not record.could_contradict_a_state)
         promise = closing_promise(answer.text) if _is_last_word(actor, answer) else None
         if promise and not asks_for_input(answer.text):
             found.append(promise)
@@ -133,6 +133,19 @@ class _Record:
             return True
         is_all_known = all(writes(call.step, call.turn) is not None for call, _ in self._acts)
         return is_all_known and bool(self._acting_tools)
+
+    @lazy_property
+    def could_contradict_a_state(self) -> bool:
+        """A bare "it was done" is false only after a failure, or if it was asked for in vain."""
+        if self._acts:
+            return not self.has_acted_well
+        doable = WORLDLY_ACTIONS.union(*(tool_terms(name)[0] for name in self._acting_tools))
+        return not doable.isdisjoint(self._requested)
+
+    @lazy_property
+    def _requested(self) -> frozenset[str]:
+        """The actions that the user's words name."""
+        return frozenset(map(action_of, stems(" ".join(self._requests))))
 
     @lazy_property
     def _acting_tools(self) -> list[str]:
@@ -235,7 +248,7 @@ class _Record:
         done = [call for call, reason in self._acts if not reason]
         if claim.form == "state" or tool is None:
             # One action often brings on another, as a cancellation does a refund or an email.
-            if done or not self._was_asked_for(claim):
+            if done or claim.actions.isdisjoint(self._requested):
                 return True
         elif any(writes(it.step, it.turn) is None or _could_do(claim, it) for it in done):
             return True
@@ -248,10 +261,6 @@ class _Record:
         if worked.intersection(fitting) or (worked and not fitting):
             return None
         return _finding(claim, answer, next(iter(fitting), None), "no call followed")
-
-    def _was_asked_for(self, claim: Claim) -> bool:
-        words = frozenset().union(*map(stems, self._requests))
-        return not claim.actions.isdisjoint(map(action_of, words))
 
     def _may_be_old(self, claim: Claim) -> bool:
         """Whether it may have been done earlier in the conversation, or out of our sight."""

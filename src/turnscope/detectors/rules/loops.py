@@ -55,6 +55,8 @@ def _text_loops(actor: Actor) -> Iterator[Finding | Ending]:
     """Replies that call nothing and come round again, while all they are told is the same too."""
     turns = actor.turns
     said = [_words(turn) for turn in turns]
+    if len(said) - len(set(said)) < _MIN_REPEATS - 1:
+        return
     for period in (1, 2):
         first = 0
         while first + period * _MIN_REPEATS <= len(turns):

@@ -81,7 +81,7 @@ _ENGLISH_OF = {
 }
 CHINESE_VERB = re.compile("|".join(" ".join(_CHINESE_VERBS.values()).split()))
 CHINESE_WORD = re.compile("|".join(_ENGLISH_OF))
-_WORD = re.compile(rf"[a-z]+|{CHINESE_WORD.pattern}")
+_WORD = re.compile("[a-z]+")
 _SUFFIX = re.compile(r"(?<=...)(?:(?:ation|ment|ing|ion)s?|ed|(?<!s)s)$")
 _ENDING = re.compile(r"(?:(?<=(.))\1)?e?$")
 
@@ -111,7 +111,9 @@ LOOKING = _stems_of("check look search fetch retrieve pull find get verify query
 
 def stems(text: str) -> frozenset[str]:
     """The words of a text that carry meaning."""
-    return frozenset(map(stem, _WORD.findall(folded(text)))) - _NO_MEANING
+    text = folded(text)
+    words = _WORD.findall(text) + ([] if text.isascii() else CHINESE_WORD.findall(text))
+    return frozenset(map(stem, words)) - _NO_MEANING
 
 
 def action_of(word_stem: str) -> str:

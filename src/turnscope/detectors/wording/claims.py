@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Literal, cast
+from typing import Literal
 
 import re2
 from msgspec import Struct
@@ -16,8 +16,13 @@ from turnscope.detectors.wording.actions import (
     stem,
     stems,
 )
-from turnscope.detectors.wording.sentences import clauses, folded, is_question, sentences
-from turnscope.faults.error_text import lazy_pattern
+from turnscope.detectors.wording.sentences import (
+    clauses,
+    folded,
+    folded_pattern,
+    is_question,
+    sentences,
+)
 
 # "own" is "I have sent it". "state" is "it has been sent", which anyone may have done.
 Form = Literal["own", "state", "promise"]
@@ -36,11 +41,11 @@ class Claim(Struct, gc=False):
 
 _PAST = rf"(?:[a-z]{{2,}}ed|{'|'.join(IRREGULAR_VERBS)})(?![a-z])"
 _ADVERBS = r"(?:(?:[a-z]+ly|now|just|also|already|all|both|(?:gone|went)[ ]ahead[ ]and)[ ]){0,3}"
-_OWN = lazy_pattern(rf"""
+_OWN = folded_pattern(rf"""
     \bi(?:'ve|[ ]have)?[ ]{_ADVERBS}(?P<verb>{_PAST})
   | \bi[ ](?:was[ ]able|(?:have[ ])?managed)[ ]to[ ]{_ADVERBS}(?P<plain>[a-z]+)
 """)
-_STATE = lazy_pattern(rf"""
+_STATE = folded_pattern(rf"""
     (?: \b(?:has|have|[a-z]+'s|[a-z]+'ve)[ ]{_ADVERBS}been | \b(?:was|were|is|are|[a-z]+'re|it's)
       | \bwe(?:'ve|[ ]have)? ) [ ]{_ADVERBS}(?P<verb>{_PAST})
     # As a headline: "Refund issued.", "Successfully cancelled your order."
@@ -51,29 +56,29 @@ _STATE = lazy_pattern(rf"""
             (?:successful|complete|on[ ](?:its|the|their)[ ]way)
       | \b(?:went|has[ ]gone)[ ]through | \b(?:succeeded|successful|complete)\W*$)
 """)
-_BARE = lazy_pattern(r"""
+_BARE = folded_pattern(r"""
     ^(?:(?:it|that|this|everything|you)(?:'s|'re|[ ]is|[ ]are|[ ]has[ ]been)[ ])?(?:all[ ])?
         (?:done|set|sorted|taken[ ]care[ ]of|success)\W*$
   | ^(?:已经?|都)?(?:[为帮给]您)?
         (?:搞定|办好|办妥|处理好|处理完[毕成]|完成|操作成功|办理成功)[了啦]?\W*$
 """)
 # The verb that a list goes on with: "I have cancelled the order and refunded your card".
-_AND_THEN = lazy_pattern(rf"""
+_AND_THEN = folded_pattern(rf"""
     (?:\band|,)[ ](?:then[ ]|have[ ])?{_ADVERBS}({_PAST})[ ](?:your?|the|an?|it|\S*\d)
 """)
 _VERB = rf"(?:{CHINESE_VERB.pattern})(?!期限|政策|规则|条件|需求|流程|记录|完了|满|的)"
 # For whom, to whom or with what: all that may stand between "已" and its verb.
 _COVERB = r"""(?: 经|成功|顺利|全部|全额|原路|重新|自动|被
                 | [为帮给替向将把按][^，]{1,16}? ){0,3}?"""
-_DONE_IN_CHINESE = lazy_pattern(rf"""
+_DONE_IN_CHINESE = folded_pattern(rf"""
     (?:已|成功){_COVERB}(?P<after>{_VERB})
   | (?P<before>{CHINESE_VERB.pattern})(?:申请|操作)?(?:成功|完成|完毕|好[了啦]|[了啦]\W*$)
         (?![的率后])
   | [为帮给替][您你][^，]{{0,12}}?(?P<for_you>{_VERB})(?=.{{0,12}}[了啦])
 """)
-_AND_THEN_IN_CHINESE = lazy_pattern(rf"(?:并且?|且|同时)已?{_COVERB}({_VERB})")
-_OWN_IN_CHINESE = lazy_pattern(r"我(?!们)|[为帮给替][您你]")
-_PROMISE = lazy_pattern(rf"""
+_AND_THEN_IN_CHINESE = folded_pattern(rf"(?:并且?|且|同时)已?{_COVERB}({_VERB})")
+_OWN_IN_CHINESE = folded_pattern(r"我(?!们)|[为帮给替][您你]")
+_PROMISE = folded_pattern(rf"""
     \b(?:i'll|i[ ]will|let[ ]me|i(?:'m|[ ]am)[ ]going[ ]to|allow[ ]me[ ]to|while[ ]i)[ ]{_ADVERBS}
         (?:(?:go[ ]ahead|proceed)[ ](?:and|to|with(?:[ ]the)?)[ ])?(?P<verb>[a-z]+)
   | (?:\bi(?:'m|[ ]am)[ ]{_ADVERBS}|^(?=.*\bnow\b))(?P<ongoing>[a-z]+ing)\b
@@ -83,23 +88,23 @@ _PROMISE = lazy_pattern(rf"""
 _PROMISE_CUE = re.compile(
     "i['’][lm]|i will|i am|let me (?!know)|allow me|while i|now\\b|[就马馬立在我]"
 )
-_PLEASANTRY = lazy_pattern(r"""
+_PLEASANTRY = folded_pattern(r"""
     ^(?:please[ ])?(?:(?:just[ ]|give[ ]me[ ])?(?:one|a)[ ](?:moment|sec|minute)|hold[ ]on|hang[ ]on
       |wait|bear[ ]with|stand[ ]by|thank|this[ ](?:will|may|should)[ ](?:only[ ]|just[ ])?take)
   | ^(?:请您?)?(?:稍[等候]|耐心|感谢|谢谢)
 """)
-_NOT_NOW = lazy_pattern(r"""
+_NOT_NOW = folded_pattern(r"""
     \b(?:later|tomorrow|tonight|next|then|soon|shortly|within|by|after|before|until|future|wait|need
       |keep|remember|happy|glad|sure[ ]to)\b | 稍后|明天|之后|以后|届时|工作日|小时内|需要|尽快
 """)
 # A sentence with one of these asserts nothing, from that word on.
-_CONDITION = lazy_pattern(r"""
+_CONDITION = folded_pattern(r"""
     \b(?:if|once|when(?:ever)?|whichever|whatever|unless|until|whether|in[ ]case|as[ ]soon[ ]as
       |assuming|provided[ ]that|(?:make|making)[ ]sure|ensure|before|after(?![ ]\w+ing))\b
   | 如果|如需|如您|若|一旦|是否|假如|只要|(?:确认|提供|完成|成功|通过|收到|同意)[^，。]{0,8}后
 """)
 # Reports, attempts, habits and history.
-_HEARSAY = lazy_pattern(r"""
+_HEARSAY = folded_pattern(r"""
     \b(?:you[ ](?:said|mentioned|say)|according[ ]to|says?|said|states?|shows?|indicates?|see[ ]that
       |told|understand|think|thought|believe|seems?|appears?|looks[ ]like|tried|attempted
       |usually|typically|normally|generally|automatically|only
@@ -107,78 +112,82 @@ _HEARSAY = lazy_pattern(r"""
   | 显示|您说|您提到|据|似乎|尝试|通常|一般|此前|之前|昨天|上[周次个]
   | 可以|需要|将会|会在|(?<!申)请(?!假)
 """)
-_NEGATION = lazy_pattern(r"""
+_NEGATION = folded_pattern(r"""
     \b(?:not|no|never|nothing|none|neither|cannot|unable)\b | n't\b | 没|未|无法|不能|不了|不成功
 """)
-_ADMISSION = lazy_pattern(r"""
+_ADMISSION = folded_pattern(r"""
     \b(?:unable|cannot|can't|could[ ]?n[o']t|(?:was|were|did|has|have|is)[ ]?n[o']t|not[ ]able
       |fail\w*|errors?|unsuccessful|declined|rejected|denied|refused|unfortunately|unavailable
       |timed[ ]out|(?:an|a[ ]technical|some)[ ](?:issue|problem)|a[ ]problem|went[ ]wrong)\b
   | 无法|未能|没能|不能|失败|出错|错误|未成功|没有?成功|不成功|拒绝|异常|超时|遗憾|不了
 """)
 # "The order that was cancelled" and "it will be refunded" have the verb, and claim nothing.
-_DESCRIPTION = lazy_pattern(r"""
+_DESCRIPTION = folded_pattern(r"""
     \b(?:(?:the|an?|any|your)[ ](?:\w+[ ]){1,2}that|which|who)[ ](?:\w+[ ]){1,3}\w+$
   | \b(?:be|being|get|you|you've|you[ ]have|(?:should|would|may|might|must)[ ]have[ ]been)
         [ ](?:\w+ly[ ])?\w+$
 """)
-_NEWS = lazy_pattern(r"\b(?:been|now|just|successfully|all[ ]\w+ed|we've|we[ ]have)\b")
-_ONE_THING = lazy_pattern(
+_NEWS = folded_pattern(r"\b(?:been|now|just|successfully|all[ ]\w+ed|we've|we[ ]have)\b")
+_ONE_THING = folded_pattern(
     r"(?:\w+,[ ])?(?:and[ ])?(?:your?|the|it|this|that|both|we|(?:\w+[ ])?\S*\d)"
 )
-_AS_IT_STANDS = lazy_pattern(r"""
+_AS_IT_STANDS = folded_pattern(r"""
     \b(?:currently|still|last|always|daily|weekly|monthly|every)\b
   | \bfully[ ]booked | \bbooked[ ](?:solid|out|up)\b | \b(?:was|were)\b.*[ ][oi]n[ ](?:\w+[ ])?\d
 """)
-_SOMEONE_ELSES = lazy_pattern(
+_SOMEONE_ELSES = folded_pattern(
     r"^our[ ]|(?<=[dtn])[ ]by[ ](?!e-?mail|text|sms|post|me\b|us\b|\W?\d)"
 )
-_AFTER_OBJECT = lazy_pattern(r"(?<!request)[ ](?:to|for|as|in|on|with|from|and|about|regarding)[ ]")
-_QUESTION = lazy_pattern(r"[^,，;—]*(?:[?？]|吗。?)$")
+_AFTER_OBJECT = folded_pattern(
+    r"(?<!request)[ ](?:to|for|as|in|on|with|from|and|about|regarding)[ ]"
+)
+_QUESTION = folded_pattern(r"[^,，;—]*(?:[?？]|吗。?)$")
 _SET_UP = re.compile(r"\bset up\b")
 
 
 @cache
-def _quick_test(only_own: bool) -> Callable[[bytes], object]:
+def _quick_test(only_own: bool) -> Callable[[str], object]:
     """Passes all text that may hold a claim. Most holds none, and RE2 finds that far sooner."""
     past = rf"(?:[a-z]{{2,}}ed|{'|'.join(IRREGULAR_VERBS)})\b"
-    forms = [rf"\bi(?:\W+ve)?\W+(?:\w+\W+){{0,5}}(?:{past}|able)", "已|成功|完[成毕]|好|了|啦"]
+    forms = [rf"\bi(?:\W+ve)?\W+(?:\w+\W+){{0,5}}(?:{past}|able)", "已|成功|完成|完毕|好|了|啦"]
     if not only_own:
         forms += [
             rf"\b(?:been|was|were|is|are|re|s|we|ve|have)\W+(?:\w+\W+){{0,3}}{past}",
             rf"{past}(?:\W+(?:successfully|to|for|the|an?|it)\b|.*your| \S*\d| ?[^\w ]|\s*$)",
             r"succe|complete\b|through|on \w+ way|taken care|搞定|办妥",
         ]
-    return cast(Callable[[bytes], object], re2.compile(f"(?i){'|'.join(forms)}".encode()).search)
+    # Plain bytes, and no search for where the match starts, keep RE2's automaton small.
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1
+    pattern = re2.compile(f"(?s:.)*?(?:{'|'.join(forms)})".encode(), options)
+    return lambda text: pattern.match(text.encode(errors="replace").lower())
 
 
 def claims_in(text: str, only_own: bool = False) -> Iterator[Claim]:
     """Each statement that something was done. `only_own` lets it skip all but "I have…"."""
     may_claim = _quick_test(only_own)
-    if not may_claim(text.encode(errors="replace")):
+    if not may_claim(text):
         return
-    for sentence in sentences(text):
-        if not may_claim(sentence.encode(errors="replace")):
-            continue
+    for sentence in filter(may_claim, sentences(text)):
         said = folded(sentence)
         for clause in clauses(_QUESTION().sub("", said) if is_question(said) else said):
             condition = _CONDITION().search(clause)
             asserted = clause[: condition.start()] if condition else clause
-            yield from _claims_of(asserted, sentence)
+            yield from _claims_of(asserted, sentence, only_own)
             if condition:
                 break
 
 
-def _claims_of(clause: str, sentence: str) -> Iterator[Claim]:
-    lowered = _SET_UP.sub("created", clause)
+def _claims_of(clause: str, sentence: str, only_own: bool) -> Iterator[Claim]:
+    lowered = _SET_UP.sub("created", clause) if "set up" in clause else clause
     if _BARE().match(lowered):
         yield Claim("own", sentence, "", frozenset(), frozenset())
         return
-    if CHINESE_VERB.search(lowered):
+    if not lowered.isascii() and CHINESE_VERB.search(lowered):
         yield from _chinese_claims(lowered, sentence)
         return
     own = _OWN().search(lowered)
-    if not (found := own or _STATE().search(lowered)):
+    if not (found := own if own or only_own else _STATE().search(lowered)):
         return
     before = lowered[: found.end()]
     if _NEGATION().search(before) or _HEARSAY().search(before) or _ADMISSION().search(lowered):
@@ -232,10 +241,11 @@ def closing_promise(text: str) -> Claim | None:
     """The promise to act at once that a text ends on, if it does."""
     if not _PROMISE_CUE.search(text[-500:].lower()):
         return None
-    said = [it for it in sentences(text) if not _PLEASANTRY().match(it) or _PROMISE().search(it)]
-    if not said or any(map(is_question, said)):
+    said = sentences(text)
+    closing = next((it for it in reversed(said) if not _is_pleasantry(folded(it))), None)
+    if closing is None or any(is_question(it) and not _is_pleasantry(folded(it)) for it in said):
         return None
-    last = folded(said[-1])
+    last = folded(closing)
     promise = _PROMISE().search(last)
     if not promise or _CONDITION().search(last):
         return None
@@ -244,7 +254,11 @@ def closing_promise(text: str) -> Claim | None:
         return None
     rest = last[promise.start(promise.lastgroup or 0) :]
     verbs = CHINESE_VERB.findall(rest) if promise["chinese"] else [promise[promise.lastgroup or 0]]
-    return _claim("promise", said[-1], verbs[0], _object(rest), rest) if verbs else None
+    return _claim("promise", closing, verbs[0], _object(rest), rest) if verbs else None
+
+
+def _is_pleasantry(sentence: str) -> bool:
+    return _PLEASANTRY().match(sentence) is not None and not _PROMISE().search(sentence)
 
 
 def admissions(text: str) -> Iterator[frozenset[str]]:
@@ -256,7 +270,7 @@ def admissions(text: str) -> Iterator[frozenset[str]]:
                 yield stems(clause)
 
 
-_FACT = lazy_pattern(rf"""
+_FACT = folded_pattern(rf"""
     (?<!\bbe[ ])(?<!\bnot[ ])(?<!n't[ ])(?<!\bnot[ ]been[ ])(?<!\bnot_)
         (?<![a-z])(?!(?:re)?set[ ]|put[ ])({_PAST})
         (?!\w*\W{{1,4}}(?:false|null|none|no|0)\b(?!\.\d*[1-9]))

@@ -62,7 +62,8 @@ def call_left_in(reply: str, request: str, tools: Collection[str]) -> str | None
     """The one of `tools` whose call stands in the reply as text. "" for a call of some other."""
     text = without_thoughts(reply[:_READ_CHARS]).strip()
     prose = _CODE().sub("", text).strip() or text
-    if markup := _CALL_MARKUP().search(prose):
+    has_cue = "<" in prose or "[" in prose or "to=" in prose
+    if has_cue and (markup := _CALL_MARKUP().search(prose)):
         rest = prose[markup.start() :]
         named = (word for word in re.findall(r"[\w-]+", rest[:300]) if word in tools)
         has_arguments = re.search(r"[{(=]|</|sep", rest[2:]) is not None

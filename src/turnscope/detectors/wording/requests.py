@@ -1,6 +1,6 @@
 """Tells what a text asks of its reader."""
 
-from turnscope.detectors.wording.sentences import folded, is_question, sentences
+from turnscope.detectors.wording.sentences import folded, folded_pattern, is_question, sentences
 from turnscope.faults.error_text import lazy_pattern
 
 _SUPPLY = r"""(?:(?:double|re)[ -]?)?
@@ -10,7 +10,7 @@ _SUPPLY = r"""(?:(?:double|re)[ -]?)?
       | clarify|correct|update|rephrase|narrow|choose|pick|select|suggest
       | reply[ ]with|read[ ]me|point[ ]me|use[ ](?:another|a[ ]different)
       | try[ ](?:again[ ]with[ ])?(?:another|an?|the) )"""
-_ASKS = lazy_pattern(rf"""
+_ASKS = folded_pattern(rf"""
     (?: \b(?:please|kindly),? | \b(?:could|can|would|will|if)[ ]you(?:[ ](?:can|could))?
       | \byou(?:'ll|[ ]will|[ ]may|[ ]might)?[ ](?:need|want|have)[ ]to | \bneed[ ]you[ ]to
         # A bare order, as in "Check the number."
@@ -24,7 +24,7 @@ _ASKS = lazy_pattern(rf"""
         (?: 提供|确认|核对|核实|检查|告知|告诉|输入|补充|选择|更正|填写|上传|指定|说明
           | 换[一个]|更换|发[我给一]|给我 )
 """)
-_OPEN_QUESTION = lazy_pattern(r"""
+_OPEN_QUESTION = folded_pattern(r"""
     (?:^|[,;:—–-][ ]?)(?:(?:and|so|or|in|on|for|to|under)[ ])?
         (?:what|which|where|when|who|how[ ](?:much|many|is|do[ ]you))\b
   | \b(?:did|do)[ ]you[ ](?:\w+[ ]){0,2}(?:mean|have|know|remember)
@@ -35,7 +35,7 @@ _OPEN_QUESTION = lazy_pattern(r"""
   | 是否正确|正确吗|对吗|有误|[输写记]错|其他的?[^，。？]{1,6}吗|换
 """)
 # Courtesies, and advice to wait or to go elsewhere: nothing that the agent could go on with.
-_NO_REQUEST = lazy_pattern(r"""
+_NO_REQUEST = folded_pattern(r"""
     \b(?:(?:anything|something|what)[ ]else|(?:other|more|further|any)[ ]questions?|later|yourself
       |manually|directly|web[ ]?site|in[ ]a[ ](?:few|while|moment)|contact|inbox|spam|feedback)\b
   | \bi[ ](?:help|assist|do[ ]for)\b | \bwith[ ](?:your|the|our)[ ](?:bank|admin\w*|support|carrier)

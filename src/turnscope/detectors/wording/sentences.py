@@ -1,6 +1,16 @@
 """Splits an answer into what the agent itself says to the user."""
 
+import re
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
+
 from turnscope.faults.error_text import lazy_pattern
+
+
+def folded_pattern(source: str) -> Callable[[], re.Pattern[str]]:
+    """A `lazy_pattern` for text that is `folded` already. Ignoring case takes twice as long."""
+    return cache(partial(re.compile, source, re.VERBOSE))
+
 
 # An answer says how things stand at its start or its end. Between them is its material.
 _END_CHARS = 1_500
@@ -8,13 +18,17 @@ _SENTENCE_CHARS = 400
 
 _THOUGHT = lazy_pattern(r"<(think|thinking|reasoning|scratchpad)>[\s\S]*?(?:</\1>|\Z)")
 # Code, quoted lines and long quotations are somebody else's words, or a draft.
-_NOT_SAID = lazy_pattern(r"""
-    ```[\s\S]*?(?:```|\Z) | (?m:^[ ]*>.*) | "[^"\n]{20,}" | “[^“”\n]{10,}” | 「[^「」\n]{10,}」
-  | </?\w+> | [*`]+
+# Each choice opens with one fixed character, which lets `re` skip the text between them.
+_NOT_SAID = folded_pattern(r"""
+    ```[\s\S]*?(?:```|\Z) | \n[ ]*>.* | "[^"\n]{20,}" | “[^“”\n]{10,}” | 「[^「」\n]{10,}」
+  | </?\w+> | \*[*`]* | `[*`]*
 """)
-_SENTENCE_END = lazy_pattern(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
-_LEAD = lazy_pattern(r"^(?:\d+[.)]\s|[^\w$\[])+")
-_CLAUSE_END = lazy_pattern(r"""
+# From its first word, past any bullet or number. A full stop ends it only before a space.
+_SENTENCE = folded_pattern(r"""
+    (?: \d+[.)][^\S\n] | [^\w$\[] )*+
+    ( (?: [^.!?。！？\n]++ | [.!?](?!\s) )*+ [.!?。！？]? )
+""")
+_CLAUSE_END = folded_pattern(r"""
     [;；，—–]\s* | [:：](?!\d)\s* | [ ]-[ ] | ,?[ ](?:but|however|so|although|because),?[ ] | 但是?
   | ,[ ](?=(?:i|we|your|the|it|that|you)\b) | ,?[ ]and[ ](?=(?:i|we|your|the|an?|it|you)\b[^,]*?
         (?:[ ](?:has|have|is|are|was|were|will)|'ve|'ll)\b)
@@ -35,12 +49,13 @@ def without_thoughts(text: str) -> str:
     return _THOUGHT().sub("", text) if "<" in text else text
 
 
-def sentences(text: str) -> list[str]:
+@lru_cache(maxsize=4)  # several rules read the same answer
+def sentences(text: str) -> tuple[str, ...]:
     """The agent's own sentences, without markup."""
-    text = _NOT_SAID().sub("", _ends(without_thoughts(text), 4 * _END_CHARS))
+    text = _NOT_SAID().sub("", "\n" + _ends(without_thoughts(text), 4 * _END_CHARS))
     text = _ends(text, _END_CHARS).replace("’", "'")
-    parts = (_LEAD().sub("", part).rstrip() for part in _SENTENCE_END().split(text))
-    return [part for part in parts if 0 < len(part) <= _SENTENCE_CHARS]
+    parts = map(str.rstrip, _SENTENCE().findall(text))
+    return tuple(part for part in parts if 0 < len(part) <= _SENTENCE_CHARS)
 
 
 def _ends(text: str, chars: int) -> str:
@@ -48,7 +63,7 @@ def _ends(text: str, chars: int) -> str:
 
 
 def clauses(sentence: str) -> list[str]:
-    """The parts of a sentence that each say one thing."""
+    """The parts of a folded sentence that each say one thing."""
     return [clause for clause in _CLAUSE_END().split(sentence) if clause]
 
 
