@@ -81,9 +81,7 @@ def claims(case: Case) -> Iterator[Finding | Ending]:
 def _first_false(record: "_Record", actor: Actor) -> Finding | None:
     answers = answers_of(actor)[-_MAX_ANSWERS:]
     for place, answer in enumerate(answers):
-        found: list[Claim] = []
-        if record.could_contradict:
-            found += claims_in(answer.text, only_own=not record.could_contradict_a_state)
+        found = record.claims_in_doubt(answer)
         promise = closing_promise(answer.text) if _is_last_word(actor, answer) else None
         if promise and not asks_for_input(answer.text):
             found.append(promise)
@@ -122,23 +120,30 @@ class _Record:
         return [(call, why_not_done(call)) for call in self._inference.steps if may_write(call)]
 
     @lazy_property
-    def has_acted_well(self) -> bool:
-        """Something was done and nothing failed, so "it has been done" cannot be faulted."""
-        return bool(self._acts) and not any(reason for _, reason in self._acts)
+    def _done(self) -> list[PlacedStep]:
+        return [call for call, reason in self._acts if not reason]
+
+    def _failures_before(self, answer: Utterance) -> list[tuple[PlacedStep, str]]:
+        """The acts that had not worked when the answer was given, the latest first."""
+        return [
+            (call, reason)
+            for call, reason in reversed(self._acts)
+            if reason and (answer.turn is None or call.turn.index <= answer.turn)
+        ]
+
+    def claims_in_doubt(self, answer: Utterance) -> list[Claim]:
+        """Reading an answer is slow, so look only for what the record could contradict."""
+        if self._failures_before(answer):
+            return list(claims_in(answer.text))
+        if not self._done:
+            return list(claims_in(answer.text, only_own=not self._was_asked_to_act))
+        # All went well, so a claim is false only when a tool that was offered for it sat idle.
+        if self._acting_tools and all(writes(it.step, it.turn) is not None for it in self._done):
+            return list(claims_in(answer.text, only_own=True))
+        return []
 
     @lazy_property
-    def could_contradict(self) -> bool:
-        """If all went well, a claim is false only when a tool that was offered for it sat idle."""
-        if not self.has_acted_well:
-            return True
-        is_all_known = all(writes(call.step, call.turn) is not None for call, _ in self._acts)
-        return is_all_known and bool(self._acting_tools)
-
-    @lazy_property
-    def could_contradict_a_state(self) -> bool:
-        """A bare "it was done" is false only after a failure, or if it was asked for in vain."""
-        if self._acts:
-            return not self.has_acted_well
+    def _was_asked_to_act(self) -> bool:
         doable = WORLDLY_ACTIONS.union(*(tool_terms(name)[0] for name in self._acting_tools))
         return not doable.isdisjoint(self._requested)
 
@@ -179,11 +184,7 @@ class _Record:
         """The finding, if the claim cannot be true."""
         if claim.verb in LOOKING:
             return self._never_looked(claim, answer) if claim.form == "promise" else None
-        failures = [
-            (call, reason)
-            for call, reason in reversed(self._acts)
-            if reason and (answer.turn is None or call.turn.index <= answer.turn)
-        ]
+        failures = self._failures_before(answer)
         meant = [it for it in failures if _is_about(claim, it[0])]
         if not meant and len(failures) == len(self._acts) and _tells_of_a_change(claim):
             # Nothing at all was changed, so the words need not be the tool's.
@@ -245,7 +246,7 @@ class _Record:
 
     def _may_have_happened(self, claim: Claim, tool: str | None) -> bool:
         """Whether an action can be true although `tool`, which does it, was not called."""
-        done = [call for call, reason in self._acts if not reason]
+        done = self._done
         if claim.form == "state" or tool is None:
             # One action often brings on another, as a cancellation does a refund or an email.
             if done or claim.actions.isdisjoint(self._requested):

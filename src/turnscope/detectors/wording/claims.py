@@ -1,11 +1,9 @@
 """Finds where a text says that something was done, will be done now, or could not be done."""
 
 import re
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator
 from typing import Literal
 
-import re2
 from msgspec import Struct
 
 from turnscope.detectors.wording.actions import (
@@ -145,31 +143,22 @@ _QUESTION = folded_pattern(r"[^,，;—]*(?:[?？]|吗。?)$")
 _SET_UP = re.compile(r"\bset up\b")
 
 
-@cache
-def _quick_test(only_own: bool) -> Callable[[str], object]:
-    """Passes all text that may hold a claim. Most holds none, and RE2 finds that far sooner."""
-    past = rf"(?:[a-z]{{2,}}ed|{'|'.join(IRREGULAR_VERBS)})\b"
-    forms = [rf"\bi(?:\W+ve)?\W+(?:\w+\W+){{0,5}}(?:{past}|able)", "已|成功|完成|完毕|好|了|啦"]
-    if not only_own:
-        forms += [
-            rf"\b(?:been|was|were|is|are|re|s|we|ve|have)\W+(?:\w+\W+){{0,3}}{past}",
-            rf"{past}(?:\W+(?:successfully|to|for|the|an?|it)\b|.*your| \S*\d| ?[^\w ]|\s*$)",
-            r"succe|complete\b|through|on \w+ way|taken care|搞定|办妥",
-        ]
-    # Plain bytes, and no search for where the match starts, keep RE2's automaton small.
-    options = re2.Options()
-    options.encoding = re2.Options.Encoding.LATIN1
-    pattern = re2.compile(f"(?s:.)*?(?:{'|'.join(forms)})".encode(), options)
-    return lambda text: pattern.match(text.encode(errors="replace").lower())
+# Far quicker tests, which all text with a claim passes. Most text has none.
+_MAY_BE_OWN = folded_pattern(rf"i(?<!\wi)\W+(?:\w+\W+){{0,6}}?(?:{_PAST}|able)|已|成|完|好|了|啦")
+_MAY_CLAIM = folded_pattern(rf"""
+    ed\b | able\b | succe | complete\b | through | way\b | care\b | {"|".join(IRREGULAR_VERBS)}
+  | 已 | 成 | 完 | 好 | 了 | 啦 | 搞定 | 办妥
+""")
 
 
 def claims_in(text: str, only_own: bool = False) -> Iterator[Claim]:
     """Each statement that something was done. `only_own` lets it skip all but "I have…"."""
-    may_claim = _quick_test(only_own)
-    if not may_claim(text):
+    may_claim = (_MAY_BE_OWN if only_own else _MAY_CLAIM)().search
+    if not may_claim(text.lower()):
         return
-    for sentence in filter(may_claim, sentences(text)):
-        said = folded(sentence)
+    for sentence in sentences(text):
+        if not may_claim(said := folded(sentence)):
+            continue
         for clause in clauses(_QUESTION().sub("", said) if is_question(said) else said):
             condition = _CONDITION().search(clause)
             asserted = clause[: condition.start()] if condition else clause
