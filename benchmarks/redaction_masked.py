@@ -19,14 +19,16 @@ HARMLESS = {"[secret:1c59bfd8]": "a placeholder that a model passed as a passwor
 
 def masked(text: str, redacted: str) -> Iterator[tuple[str, str]]:
     """Each marker, with the original text around the place where it stands."""
-    position = done = 0
-    for marker in MARKER.finditer(redacted):
-        position += marker.start() - done
-        done = marker.end()
-        follows = MARKER.split(redacted[done : done + 40])[0].partition("[")[0][:12]
-        end = text.find(follows, position + 1) if follows else len(text)
-        yield marker[0], f"{text[max(0, position - 30) : position]}«{text[position:end][:60]}»"
-        position = end
+    markers = list(MARKER.finditer(redacted))
+    position = markers[0].start() if markers else 0
+    for marker, following in zip(markers, [*markers[1:], None], strict=False):
+        # A masked number gains quotes.
+        follows = redacted[marker.end() : following and following.start()].strip("\"'")
+        end = text.find(follows, position + 1) if follows or following else len(text)
+        value = text[position:end].strip("\"'")[:60]
+        before, after = text[max(0, position - 40) : position], text[end : end + 15]
+        yield marker[0], f"{before}«{value}»{after}"
+        position = end + len(follows)
 
 
 def main() -> None:

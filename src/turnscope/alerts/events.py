@@ -20,7 +20,7 @@ EventKind = Literal["new_mode", "mode_returned", "mode_spike", "failure_rate", "
 
 
 class Alert(NamedTuple):
-    """One event. Its `text` and `fields` may hold recorded text."""
+    """One event. If it is about a mode, the mode's title is added only as it is posted."""
 
     event: EventKind
     text: str
@@ -53,7 +53,7 @@ def changes(reader: Reader, filters: Filters, told: Told) -> list[Alert]:
             text = f"The failure rate of {agent} has risen: {_counts(rise)}"
             alerts.append(Alert("failure_rate", text, example_id, _figures(agent, rise)))
         elif (mode := heeded.get(mode_id)) and mode_id not in just_told:
-            text = f"Failure mode #{mode_id} of {agent} is spiking: {_counts(rise)}. {mode.title}"
+            text = f"Failure mode #{mode_id} of {agent} is spiking: {_counts(rise)}."
             alerts.append(
                 Alert("mode_spike", text, example_id, _about(mode) | _figures(agent, rise))
             )
@@ -65,7 +65,7 @@ def _arrivals(
 ) -> Iterator[Alert]:
     resolved_ns = queries.resolved_times(reader)
     for mode in modes.values():
-        named = f"#{mode.id} of {', '.join(mode.agents[:3])}: {mode.title}"
+        named = f"#{mode.id} of {', '.join(mode.agents[:3])}:"
         if mode.state == "regressed" and told.returned.get(mode.id) != resolved_ns.get(mode.id):
             # Its typical session may be from before the fix, and its return another agent's.
             since = structs.replace(filters, mode=mode.id, since_ns=resolved_ns.get(mode.id))
@@ -132,7 +132,6 @@ def spending(
 def _about(mode: ModeReport) -> dict[str, Json]:
     return {
         "mode": mode.id,
-        "title": mode.title,
         "agent": mode.agents[0] if mode.agents else None,
         "sessions": mode.sessions,
         "failed": mode.failed,

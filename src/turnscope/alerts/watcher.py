@@ -9,7 +9,8 @@ from msgspec import json
 
 from turnscope.alerts import events
 from turnscope.alerts.rises import LOOK_EVERY_S
-from turnscope.alerts.webhook import PostError, Webhook, body_of
+from turnscope.alerts.webhook import PostError, Webhook, body_of, titled
+from turnscope.api import queries
 from turnscope.api.filters import Filters
 from turnscope.api.reports import Reports
 from turnscope.errors import StoreError, warn_once
@@ -86,7 +87,10 @@ class AlertWatcher:
 
     def _post_waiting(self) -> bool:
         is_done = True
-        for key, body in alerts.waiting(self._store.database, self._name):
+        waiting = alerts.waiting(self._store.database, self._name)
+        titles = self._titles() if waiting else {}
+        for key, stored in waiting:
+            body = titled(stored, titles)
             try:
                 self._webhook.post(body)
             except PostError as error:
@@ -102,6 +106,10 @@ class AlertWatcher:
         if is_done:
             self._last_problem = None
         return is_done
+
+    def _titles(self) -> dict[int, str]:
+        modes = queries.list_modes(self._reports.reader(modes=True), self._filters, ignored=True)
+        return {mode.id: mode.title for mode in modes}
 
     def _complain(self, problem: str) -> None:
         if problem != self._last_problem:

@@ -3,10 +3,12 @@
 import re
 import shlex
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import requests
+from msgspec import json
 
 from turnscope.alerts.events import Alert
 from turnscope.display import one_line, printable_json
@@ -29,7 +31,7 @@ def _inert(text: str) -> str:
 
 
 def body_of(alert: Alert, store: Path | None) -> str:
-    """The JSON to post. `store` is named in the command, where it is not the default."""
+    """The JSON that waits to be posted. Its command names `store`, if that is given."""
     words = ["turnscope", *(["show", alert.example_id] if alert.example_id else ["costs"])]
     command = shlex.join([*words, "--db", str(store)] if store else words)
     fields = {key: _inert(it) if isinstance(it, str) else it for key, it in alert.fields.items()}
@@ -43,6 +45,19 @@ def body_of(alert: Alert, store: Path | None) -> str:
         "command": command,
     }
     return printable_json(body).decode()
+
+
+def titled(body: str, titles: Mapping[int, str]) -> str:
+    """Add the title that an alert's mode has now.
+
+    A title quotes recorded text, which can be masked or deleted while the alert waits.
+    """
+    fields = json.decode(body)
+    if "mode" not in fields:
+        return body
+    title = _inert(titles.get(fields["mode"], ""))
+    text = fields["text"].replace("\n", f" {title}\n", 1)
+    return printable_json(fields | {"text": text, "title": title}).decode()
 
 
 class PostError(Exception):

@@ -32,13 +32,27 @@ _DETAIL = (
     "SELECT body FROM span WHERE session_key = :key"
     " UNION ALL SELECT body FROM message_use JOIN message USING (hash) WHERE session_key = :key"
 )
+_OWN = "session_key = :key"
+# The columns that outlive a session's spans and are rewritten as they stand, with its rows.
 _NOTES = (
-    "SELECT ifnull(request, '') || ' ' || verdict || features || record FROM session_note"
-    " WHERE session_key = :key"
-    " UNION ALL SELECT findings FROM detection WHERE session_key = :key"
-    " UNION ALL SELECT ifnull(summary, '') FROM thinned WHERE session_key = :key"
-    f" UNION ALL SELECT ifnull(comment, '') FROM feedback WHERE target IN {_NAMES}"
-    f" UNION ALL SELECT ifnull(comment, '') FROM conversation_feedback WHERE session_id IN {_NAMES}"
+    ("session_note", "request", _OWN),
+    ("session_note", "story", _OWN),
+    ("session_note", "evidence", _OWN),
+    ("session_note", "features", _OWN),
+    ("session_note", "verdict", _OWN),
+    ("thinned", "summary", _OWN),
+    ("document_use", "document", _OWN),
+    ("session", "fingerprint", "key = :key"),
+    ("feedback", "comment", f"target IN {_NAMES}"),
+    ("conversation_feedback", "comment", f"session_id IN {_NAMES}"),
+)
+_ALL_NOTES = " UNION ALL ".join(
+    f"SELECT ifnull({column}, '') FROM {table} WHERE {rows}"
+    for table, column, rows in (
+        *_NOTES,
+        ("session_note", "record", _OWN),
+        ("detection", "findings", _OWN),
+    )
 )
 
 
@@ -157,21 +171,18 @@ def _scrub_session(db: sqlite3.Connection, key: int, scrub: Scrub) -> bool:
         ]
         # Even if no span changed: a message of a call that was running may be left over.
         replace_spans(db, key, spans)
-    if is_found(_NOTES):
+    if is_found(_ALL_NOTES):
         _scrub_notes(db, key, scrub)
     if db.total_changes == before:
         return False
     # What readers made from its text, they make again.
     db.execute(
-        "UPDATE mode SET title = NULL WHERE id = (SELECT mode_id FROM session WHERE key = ?)",
-        (key,),
-    )
-    db.execute(
         "UPDATE task SET title = NULL WHERE id = (SELECT task_id FROM session WHERE key = ?)",
         (key,),
     )
     db.execute("DELETE FROM comparison WHERE session_key = ?", (key,))
-    db.execute("UPDATE session SET revision = revision + 1 WHERE key = ?", (key,))
+    # Leaving its mode clears the mode's title, and the pattern if no other session follows it.
+    db.execute("UPDATE session SET revision = revision + 1, mode_id = NULL WHERE key = ?", (key,))
     counters.advance(db, counters.CHANGES, 1)
     return True
 
@@ -181,23 +192,12 @@ def _scrub_notes(db: sqlite3.Connection, key: int, scrub: Scrub) -> None:
     stored = read_session(db, key)
     save_record(db, key, scrub.record(stored), stored)
     detections.save_all(db, key, [scrub.record(it) for it in detections.load(db, key)])
-    for table, columns, rows in (
-        (
-            "session_note",
-            ("request", "story", "evidence", "features", "verdict"),
-            "session_key = :key",
-        ),
-        ("thinned", ("summary",), "session_key = :key"),
-        ("feedback", ("comment",), f"target IN {_NAMES}"),
-        ("conversation_feedback", ("comment",), f"session_id IN {_NAMES}"),
-    ):
-        for column in columns:
-            for (old,) in db.execute(
-                f"SELECT {column} FROM {table} WHERE {rows}", {"key": key}
-            ).fetchall():
-                if old and scrub.finds(old) and (new := _scrubbed(old, column, scrub)) != old:
-                    update = f"UPDATE {table} SET {column} = :new WHERE {rows} AND {column} = :old"
-                    db.execute(update, {"key": key, "new": new, "old": old})
+    for table, column, rows in _NOTES:
+        update = f"UPDATE OR REPLACE {table} SET {column} = :new WHERE {rows} AND {column} = :old"
+        texts = db.execute(f"SELECT {column} FROM {table} WHERE {rows}", {"key": key}).fetchall()
+        for (old,) in texts:
+            if old and scrub.finds(old) and (new := _scrubbed(old, column, scrub)) != old:
+                db.execute(update, {"key": key, "new": new, "old": old})
 
 
 def _scrubbed(text: str, column: str, scrub: Scrub) -> str:
