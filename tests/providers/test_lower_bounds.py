@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import subprocess
+import sys
 
 import anthropic
 import httpx2
@@ -43,9 +45,11 @@ def tokens():
         (429, False),
         (httpx2.ConnectError("refused"), False),
         (httpx2.ReadTimeout("too slow"), True),
+        (httpx2.RemoteProtocolError("hung up"), True),
+        (504, True),
         ([{"choices": [{"delta": {"content": "Hi"}, "finish_reason": "length"}]}], True),
     ],
-    ids=["turned away", "not reached", "timed out", "cut short"],
+    ids=["turned away", "not reached", "timed out", "broke", "gateway timed out", "cut short"],
 )
 def test_a_failed_call_with_no_counts_is_free_only_if_the_model_never_ran(first, is_partial):
     create = openai_client(first, completion()).chat.completions.create
@@ -54,6 +58,38 @@ def test_a_failed_call_with_no_counts_is_free_only_if_the_model_never_ran(first,
             list(create(model="gpt-4o", messages=ASK, stream=True))
         create(model="gpt-4o", messages=ASK)
     assert bill() == (0.0035, is_partial)
+
+
+@pytest.mark.parametrize(
+    ("first", "is_partial"), [(503, False), (504, True), (httpx2.ReadError("reset"), True)]
+)
+def test_so_is_an_attempt_that_the_sdk_made_again(first, is_partial):
+    client = openai_client(first, completion(), max_retries=1)
+    client.chat.completions.create(model="gpt-4o", messages=ASK)
+    assert bill() == (0.0035, is_partial)
+
+
+@pytest.mark.parametrize(
+    ("path", "is_partial"), [("/ocr", True), ("/moderations", False), ("/tokenize", False)]
+)
+def test_a_request_for_a_model_to_a_path_that_is_not_listed(path, is_partial, logged):
+    client = openai_client({}, completion())
+    with ts.session("desk"):
+        client.post(path, body={"model": "reader-1"}, cast_to=object)
+        client.chat.completions.create(model="gpt-4o", messages=ASK)
+    assert bill() == (0.0035, is_partial)
+    logged.clear()
+
+
+def test_a_call_that_is_under_way_when_its_process_is_killed():
+    source = """
+import signal, turnscope as ts
+with ts.session("desk"):
+    ts.llm(lambda prompt: ts.report_usage(cost_usd=0.5))("Hi")
+    ts.llm(lambda prompt: ts.flush() and signal.raise_signal(signal.SIGKILL))("Hi")
+"""
+    subprocess.run([sys.executable, "-c", source], timeout=60)
+    assert bill() == (0.5, True)
 
 
 @pytest.mark.parametrize("end", [[], [{"type": "error", "error": {"type": "overloaded_error"}}]])

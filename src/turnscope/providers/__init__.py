@@ -7,7 +7,7 @@ odd shape is read as far as it goes instead of raising.
 from turnscope.providers.faults import finish_fault
 from turnscope.providers.hosts import provider_of
 from turnscope.providers.messages import read_message, read_messages, read_system
-from turnscope.providers.paths import read_path
+from turnscope.providers.paths import read_path, unlisted_path
 from turnscope.providers.pricing import price
 from turnscope.providers.replies import read_reply
 from turnscope.providers.streams import StreamReader
@@ -26,4 +26,5 @@ __all__ = [
     "read_system",
     "read_tools",
     "read_usage",
+    "unlisted_path",
 ]

@@ -14,7 +14,14 @@ _ID = r"/(?P<id>[^/]+)"
 _GOOGLE_MODEL = r"(?:models|tunedModels|endpoints)/(?P<model>[^/:]+):"
 _BEDROCK_MODEL = r"/model/(?P<model>.+)/"
 
-# The first row whose pattern ends the path counts. Any other path is free, or not a model's.
+# These name a model, and do not run it or are not billed.
+_FREE = re.compile(
+    r"tokens(:\w+)?$|tokeni[sz]|moderations|/(assistants|agents|client_secrets|sessions|deployments)\b"
+    r"|/api/(show|pull|push|create|copy|embed)$",
+    re.IGNORECASE,
+)
+
+# The first row whose pattern ends the path counts.
 _PATHS: tuple[tuple[str, str, Role, str], ...] = (
     # OpenAI, and the hosts that speak its API
     ("post", r"/chat/completions", "turn", "chat"),
@@ -107,4 +114,11 @@ def read_path(method: str, address: str) -> ApiPath | None:
             named = match.groupdict()
             model = named.get("model")
             return ApiPath(name, role, model and unquote(model), named.get("id"))
+    return None
+
+
+def unlisted_path(method: str, address: str, fields: dict[str, object]) -> ApiPath | None:
+    """A request to a provider that names a model is billed, unless it is known not to be."""
+    if method == "post" and isinstance(fields.get("model"), str) and not _FREE.search(address):
+        return ApiPath("unlisted", "unread", None, None)
     return None

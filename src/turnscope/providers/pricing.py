@@ -76,7 +76,7 @@ def price(span: ModelSpan, prices: Mapping[str, Price]) -> float | None:
         return None
     is_whole = billing.is_complete and (billing.is_usage_billed or not _has_extras(units))
     has_all_rates = all(it and it[1] for it in costs)
-    span.cost_partial = not (is_whole and has_all_rates) or _is_undercounted(span, usage, units)
+    span.cost_partial |= not (is_whole and has_all_rates) or _is_undercounted(span, usage, units)
     return sum((cost for cost, _ in known), 0.0)
 
 

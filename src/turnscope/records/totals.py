@@ -41,7 +41,7 @@ def add_call(totals: Totals, call: ModelSpan) -> None:
     if call.cost_usd is not None:
         totals.cost_usd = plus(totals.cost_usd, call.cost_usd)
         totals.unpriced_turns += call.cost_partial
-    elif call.status != "running" and not _was_turned_away(call):
+    elif call.cost_partial or (call.status != "running" and not _was_turned_away(call)):
         totals.unpriced_turns += 1
     if usage := call.usage:
         totals.input_tokens = plus(totals.input_tokens, usage.input_tokens)
@@ -53,7 +53,7 @@ def add_call(totals: Totals, call: ModelSpan) -> None:
 
 def _was_turned_away(call: ModelSpan) -> bool:
     """Such a call cost nothing. One that the client gave up on goes on, and is billed."""
-    if call.usage or call.output or not call.fault:
+    if call.usage or call.output or call.first_chunk_ns is not None or not call.fault:
         return False
     return all(it.kind not in ("timeout", "cancelled") for it in (call.fault, *call.retries))
 

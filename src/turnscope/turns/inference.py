@@ -77,6 +77,8 @@ class TurnInference:
                 span = models[span.id]
                 messages = inputs.of(span)
                 call = counted.get(span.id, span)
+                if call and call.status == "running" and recording.session.state != "running":
+                    call = replace(call, cost_partial=True)  # its process died before the reply
                 if call and call.is_side_call:
                     self._add_side_call(call)
                     call = None

@@ -1,9 +1,10 @@
 """Model calls that are sent with no SDK that we know: through httpx, as LiteLLM's are, or requests.
 
-Only a POST of JSON to the path of a model API is looked at. Its headers are never read.
+A request's headers are never read, and its body only if it may be for a model.
 """
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -17,9 +18,7 @@ from turnscope.tracer.wrapping.http_bodies import BodyReader, BodyTap
 from turnscope.tracer.wrapping.methods import Function, disguised
 from turnscope.tracer.wrapping.wrappers import same_kind
 
-_INPUTS = ("messages", "input", "prompt", "documents")
-# These count only where the path names the model, as Google's and Bedrock's do.
-_ALL_INPUTS = (*_INPUTS, "contents", "content", "requests", "inputText")
+_MODEL_IN_FORM = re.compile(rb'name="model"\r\n(?:.+\r\n)*\r\n([ -~]{1,300})\r\n')
 
 
 class Sent(NamedTuple):
@@ -27,7 +26,7 @@ class Sent(NamedTuple):
 
     method: str
     url: object
-    body: object  # bytes or text, unless it is streamed
+    body: object  # bytes or text, or else whatever it is streamed from
 
 
 def requests_in(
@@ -60,35 +59,36 @@ class _RequestSite:
         if request_under_way():
             return None  # an SDK is sending the call that it has been seen to make
         method, url, body = self._describe(args[1] if len(args) > 1 else kwargs["request"])
-        if method != "POST" or not isinstance(body, bytes | str):
-            return None
-        from turnscope.providers import read_path
+        from turnscope.providers import provider_of, read_path
+        from turnscope.providers.recognition import is_for_a_model
 
         address = str(url).partition("?")[0]
-        if (path := read_path("post", address)) is None:
+        path = read_path(method.lower(), address)
+        if path is None and not (method == "POST" and provider_of(address)):
             return None
-        fields = decode_or_keep(body)
-        if not isinstance(fields, dict):
-            return None
-        if path.model:
-            has_input = any(name in fields for name in _ALL_INPUTS)
-        else:
-            has_input = any(isinstance(fields.get(name), str | list) for name in _INPUTS)
-        # Many an API has `/responses` or `/v1/messages`, but none of the others names a model.
-        names_model = path.model or isinstance(fields.get("model"), str)
-        is_chat = address.endswith("/chat/completions") and _is_chat(fields)
-        return open_request(address, fields) if has_input and (names_model or is_chat) else None
+        fields = _fields_of(body)
+        is_wanted = path is None or is_for_a_model(address, path, fields)
+        return open_request(address, fields, method) if is_wanted else None
 
 
-def _is_chat(fields: dict[str, Any]) -> bool:
-    """Azure and servers of one model need no `model` in the request."""
-    messages = fields.get("messages")
-    first = messages[0] if messages and isinstance(messages, list) else None
-    return isinstance(first, dict) and first.get("role") in ("system", "developer", "user")
+def _fields_of(body: Any) -> dict[str, Any] | None:
+    """A body's JSON, or the model that a form with a file names. None if it cannot be read."""
+    if not isinstance(body, bytes | str):
+        # httpx streams a form, and keeps its parts.
+        parts = getattr(body, "fields", None)
+        for part in parts if type(parts) is list else ():
+            if getattr(part, "name", None) == "model":
+                return {"model": getattr(part, "value", None), "file": ""}
+        return None
+    if isinstance(body, bytes) and body.startswith(b"--"):
+        found = _MODEL_IN_FORM.search(body)
+        return {"model": found[1].decode(), "file": ""} if found else None
+    fields = decode_or_keep(body)
+    return fields if isinstance(fields, dict) else None
 
 
 def _sent_by_httpx(request: Any) -> Sent:
-    return Sent(request.method, request.url, getattr(request, "_content", None))
+    return Sent(request.method, request.url, getattr(request, "_content", request.stream))
 
 
 def _follow_httpx(call: ModelCall, response: Any) -> None:

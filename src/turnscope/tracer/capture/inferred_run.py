@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 
+from turnscope.providers.faults import is_pending
 from turnscope.records import (
     AgentSpan,
     AnySpan,
@@ -80,6 +81,7 @@ class InferredRun:
         self.history_chars = 0
         self.reply = ""
         self.asks: Sequence[ToolCall] = ()
+        self.awaited_id: str | None = None  # of a reply that is being made in the background
         self.keys: list[str] = []
         self.has_failed = self.has_tool_spans = self.has_raised = False
         self.failed_tool: ToolSpan | None = None  # made up from an exception, and not yet stored
@@ -106,11 +108,14 @@ class InferredRun:
     def take_turn(self, span: ModelSpan) -> bool:
         """Follow a model call, and store its input as a change. False if a later one has begun."""
         messages, is_running = span.added, span.status == "running"
+        is_result = self.awaited_id is not None and self.awaited_id == span.response_id
         if span.id not in self.in_flight:
-            self.turns += 1
+            self.turns += not is_result
             self._latest_id = span.id
         (self.in_flight.add if is_running else self.in_flight.discard)(span.id)
-        if span.base_id is None and not span.shed:
+        if is_result:
+            messages = self.messages
+        elif span.base_id is None and not span.shed:
             if self._base and (kept := shared_prefix(self._base[1], messages)):
                 span.base_id, span.kept, span.added = self._base[0], kept, messages[kept:]
             if not is_running:
@@ -119,6 +124,8 @@ class InferredRun:
             return False
         self.messages, self.has_tool_spans, self.has_raised = messages, False, False
         self.failed_tool = None
+        if not is_running:
+            self.awaited_id = span.response_id if is_pending(span.finish_reason) else None
         self.history_chars = sum([len(message.content) for message in messages])
         self.asks = asked_for(span, messages)
         reply = span.output[0].content if span.output else ""
@@ -133,7 +140,7 @@ class InferredRun:
         self._is_aside = bool(self.tools) and not span.tools and is_prompted
         self._is_forced = forces_a_tool(span)
         is_last = self._is_forced or all(is_answering_tool(ask.name) for ask in self.asks)
-        self._patience_s = BRIEF_PATIENCE_S if is_last else TOOL_PATIENCE_S
+        self._patience_s = BRIEF_PATIENCE_S if is_last and not self.awaited_id else TOOL_PATIENCE_S
         self.due_at = math.inf if is_running else self._due()
         return True
 
@@ -151,7 +158,8 @@ class InferredRun:
 
     def is_answered(self) -> bool:
         """Whether its latest call has left it nothing to go on with."""
-        return not (self.due_at == math.inf or self.asks or self.has_failed or self._is_aside)
+        is_waiting = self.due_at == math.inf or self.asks or self.awaited_id
+        return not (is_waiting or self.has_failed or self._is_aside)
 
     def adopt(self, other: "InferredRun") -> None:
         """Make `other` a sub-agent's run within this one."""

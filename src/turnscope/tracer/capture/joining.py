@@ -175,7 +175,9 @@ class Joiner:
         return run
 
     def _cited(self, span: ModelSpan, place: object) -> InferredRun | None:
-        for key in cited_keys(span, span.added) if self._by_key else ():
+        if not self._by_key:
+            return None
+        for key in (f"job {span.response_id}", *cited_keys(span, span.added)):
             if runs := self._by_key.get(key):
                 # Runs of one request can be alike in every word.
                 return min(runs, key=lambda run: (bool(run.in_flight), run.place != place))
@@ -232,14 +234,14 @@ class Joiner:
 
     def _follow(self, run: InferredRun, span: ModelSpan, place: object) -> None:
         """Note that a model call of `run` has begun, or has its reply."""
-        messages = span.added
         is_latest = run.take_turn(span)
         if run not in self._open or not is_latest:
             return
         self._leave(run)
         self._open[run], self._by_place[place], run.place = None, run, place
         if span.status != "running" and not run.has_failed:
-            run.keys = offered_keys(span, messages, run.asks)
+            run.keys = offered_keys(span, run.messages, run.asks)
+            run.keys += [f"job {run.awaited_id}"] if run.awaited_id else []
         for key in run.keys:
             self._by_key.setdefault(key, []).append(run)
         if run.is_answered():

@@ -1,5 +1,6 @@
 """Model calls, from `llm` and from `wrap`."""
 
+import contextlib
 from time import time_ns
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +36,13 @@ _SHED_SPAN_BYTES = 600
 _GOOGLE_RESPONSE = "HttpResponse"  # has a reply or a chunk as JSON text in `body`
 # How far back a shed call looks for the results of the last turn's tools.
 _MAX_TRAILING_ITEMS = 128
+# As httpx, urllib3, aiohttp and websockets name a connection that broke after a request was sent.
+_BROKEN_REPLIES = (
+    *("ReadError", "RemoteProtocolError", "DecodingError", "ProtocolError", "ConnectionResetError"),
+    *("ServerDisconnectedError", "ClientPayloadError", "ConnectionClosedError"),
+)
+GATEWAY_TIMEOUTS = (504, 524)
+_MAX_CAUSES = 5
 
 
 class ModelCall(Call):
@@ -105,6 +113,16 @@ class ModelCall(Call):
         """With the reply already in hand, it was the SDK's parsing of it that raised."""
         return self.raised_kind if self.reply is None else "format_drift"
 
+    def fail(self, raised: BaseException, streamed: object = None) -> None:
+        """End the call with what it raised. A reply that had begun is billed, read or not."""
+        if self.end_ns is None and self.reply is None and is_reply_lost(raised):
+            self.note_lost_reply()
+        super().fail(raised, streamed)
+
+    def note_lost_reply(self) -> None:
+        """Note that the model may have run for an attempt whose counts never came."""
+        self.reported = {"cost_partial": True} | (self.reported or {})
+
     def note_retry(self, fault: Fault) -> None:
         """Note an attempt that failed, and that the SDK is about to make again."""
         self.retries = (*self.retries, fault)[:MAX_RETRIES]
@@ -134,14 +152,18 @@ class ModelCall(Call):
             self.reply = result
             self.size += result.count * ITEM_BYTES
         elif (body := body_of(result)) is not None:
-            self.reply = body
-            self.size += len(body)
+            self.take_body(body)
         else:
             snapshot = Snapshot(sparse=True)
             self.reply = snapshot.take(result)
             self.size += snapshot.size
             if type(result).__module__.startswith("litellm."):
                 self._note_litellm_cost(getattr(result, "_hidden_params", None) or {})
+
+    def take_body(self, body: bytes) -> None:
+        """Capture the body of an HTTP response, which the writer decodes."""
+        self.reply = body
+        self.size += len(body)
 
     def _note_litellm_cost(self, about: dict[str, Any]) -> None:
         if about.get("cache_hit"):
@@ -250,6 +272,18 @@ class Chunks:
         """Fill in the span."""
         self._reader.finish(span)
         span.first_chunk_ns = self._first_chunk_ns
+
+
+def is_reply_lost(failure: Any) -> bool:
+    """Whether an error or a response shows that a request got through, and its reply did not."""
+    with contextlib.suppress(Exception):  # an error may be of any class
+        if getattr(getattr(failure, "response", failure), "status_code", None) in GATEWAY_TIMEOUTS:
+            return True
+        for _ in range(_MAX_CAUSES):
+            if type(failure).__name__ in _BROKEN_REPLIES:
+                return True
+            failure = failure.__cause__ or failure.__context__
+    return False
 
 
 def body_of(response: object) -> bytes | None:

@@ -9,7 +9,7 @@ import msgspec
 
 from turnscope.errors import TurnscopeError, warn_once
 from turnscope.records import AnySpan, ModelSpan, Status
-from turnscope.tracer.capture.calls import Call
+from turnscope.tracer.capture.calls import Call, current
 from turnscope.tracer.capture.model_calls import Chunks, ModelCall, body_of, decoded
 from turnscope.tracer.capture.model_sites import split_request
 from turnscope.tracer.capture.snapshot import Snapshot
@@ -44,17 +44,21 @@ _unfetched = _Unfetched()
 
 def open_request(url: str, fields: object, method: str = "post") -> ModelCall | None:
     """Capture a request, given its decoded body. None if it is not one that a provider bills."""
-    from turnscope.providers import provider_of, read_path
+    from turnscope.providers import provider_of, read_path, unlisted_path
 
     address = url.partition("?")[0]
     if "@" in address:
         address = _CREDENTIALS.sub("", address)
-    if (path := read_path(method.lower(), address)) is None:
+    method, body = method.lower(), fields if isinstance(fields, dict) else {}
+    path = read_path(method, address)
+    # A function with `llm` around such a request reads the reply, as we could not.
+    if path is None and not isinstance(current.get(), ModelCall):
+        path = unlisted_path(method, address, body)
+    if path is None:
         return None
-    body = fields if isinstance(fields, dict) else {}
+    if path.role == "turn" and not body:  # it is compressed, or streamed
+        path = path._replace(role="unread")
     kind = BackgroundCall if path.role == "turn" and body.get("background") else _KINDS[path.role]
-    if path.role == "turn" and not body:
-        return None
     model = path.model or body.get("model") or body.get("agent")
     call = kind(path.name, model, provider_of(address))
     call.address = address
@@ -91,17 +95,29 @@ class SideCall(ModelCall):
         """Capture only the fields that the bill is in."""
         from turnscope.providers.side_calls import BILLING_FIELDS
 
-        if self.reply is not None or type(result) is Chunks:
+        if self.reply is not None or type(result) is Chunks or body_of(result) is not None:
             super().take_result(result, status)
             return
-        if (body := body_of(result)) is not None:
-            raw = _split_fields(body) if body.lstrip().startswith(b"{") else {}
-            fields = {key: decoded(bytes(raw[key])) for key in BILLING_FIELDS if key in raw}
-        else:
-            held = result if isinstance(result, dict) else getattr(result, "__dict__", {})
-            fields = Snapshot(sparse=True).take({key: held.get(key) for key in BILLING_FIELDS})
+        held = result if isinstance(result, dict) else getattr(result, "__dict__", {})
         self.reply = Chunks(self)
-        self.reply.feed_whole(fields)
+        self.reply.feed_whole(
+            Snapshot(sparse=True).take({it: held.get(it) for it in BILLING_FIELDS})
+        )
+
+    def take_body(self, body: bytes) -> None:
+        """The same from a response's body, which for a batch's results has a line for each."""
+        from turnscope.providers.side_calls import BILLING_FIELDS
+
+        self.reply = chunks = Chunks(self)
+        try:
+            raw = _split_fields(body)
+        except msgspec.DecodeError:
+            raw = None
+        if raw is None or "custom_id" in raw:
+            for line in body.splitlines() if self.name == "batch" else ():
+                chunks.feed_whole(decoded(line))
+        else:
+            chunks.feed_whole({it: decoded(bytes(raw[it])) for it in BILLING_FIELDS if it in raw})
 
     def content(self, running: bool) -> AnySpan:
         """The span. One that cannot be priced makes its session's cost partial."""
@@ -121,6 +137,9 @@ class UnreadCall(SideCall):
 
     def take_result(self, result: object, status: Status) -> None:
         """Capture nothing."""
+
+    def take_body(self, body: bytes) -> None:
+        """Nor from a response's body."""
 
 
 class BackgroundCall(ModelCall):
@@ -168,10 +187,12 @@ class Fetch(ModelCall):
             return
         super().close(status)
 
-    def read_reply(self, span: ModelSpan) -> None:
-        """Read the reply, which goes by the id that was asked for unless it gives its own."""
-        span.response_id = self.job_id
-        super().read_reply(span)
+    def content(self, running: bool) -> AnySpan:
+        """The span, which goes by the id that was asked for unless the reply gives its own."""
+        span = super().content(running)
+        if isinstance(span, ModelSpan):
+            span.response_id = span.response_id or self.job_id
+        return span
 
     def _has_news(self, status: Status) -> bool:
         span = self.reply_so_far()

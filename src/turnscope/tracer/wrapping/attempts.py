@@ -7,7 +7,7 @@ from typing import Any
 from turnscope.errors import warn_once
 from turnscope.records import Fault
 from turnscope.tracer.capture.calls import current
-from turnscope.tracer.capture.model_calls import ModelCall
+from turnscope.tracer.capture.model_calls import ModelCall, is_reply_lost
 from turnscope.tracer.wrapping.methods import Function
 
 _UNKNOWN_FAILURE = Fault("model_error", "an attempt failed")
@@ -27,7 +27,7 @@ def noting_waits(wait: Function) -> Function:
     def traced(*args: Any, **kwargs: Any) -> Any:
         if call := request_under_way():
             # They wait while they handle the error, unless they pass the response.
-            call.note_retry(_fault_of(kwargs.get("response") or sys.exception()))
+            call.note_retry(_attempt_failed(call, kwargs.get("response") or sys.exception()))
         return wait(*args, **kwargs)
 
     return traced
@@ -43,7 +43,7 @@ def noting_failures(attempt: Function) -> Function:
             return attempt(*args, **kwargs)
         except Exception as error:
             if call:
-                call.failed_attempt = _fault_of(error)
+                call.failed_attempt = _attempt_failed(call, error)
             raise
 
     return traced
@@ -59,7 +59,7 @@ def noting_async_failures(attempt: Function) -> Function:
             return await attempt(*args, **kwargs)
         except Exception as error:
             if call:
-                call.failed_attempt = _fault_of(error)
+                call.failed_attempt = _attempt_failed(call, error)
             raise
 
     return traced
@@ -85,9 +85,11 @@ def _begin_attempt() -> ModelCall | None:
     return call
 
 
-def _fault_of(failure: Any) -> Fault:
+def _attempt_failed(call: ModelCall, failure: Any) -> Fault:
     """Describe a response or an error by its status or its class. Its body may not be read yet."""
     try:
+        if is_reply_lost(failure):
+            call.note_lost_reply()
         response = getattr(failure, "response", None)
         response = failure if response is None else response
         if status := getattr(response, "status_code", None) or getattr(response, "status", None):

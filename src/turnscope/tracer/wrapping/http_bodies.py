@@ -7,7 +7,7 @@ from typing import Any
 
 from turnscope.errors import warn_once
 from turnscope.records import Fault
-from turnscope.tracer.capture.model_calls import ModelCall, decoded
+from turnscope.tracer.capture.model_calls import GATEWAY_TIMEOUTS, ModelCall, decoded
 from turnscope.tracer.capture.requests import UnreadCall
 from turnscope.tracer.wrapping.streams import Watch
 
@@ -100,6 +100,8 @@ class BodyReader:
         note_gateway_cost(call, header)
         if status >= 400:
             call.fault = Fault("model_error", type=f"HTTP {status}")
+            if status in GATEWAY_TIMEOUTS:
+                call.note_lost_reply()
         elif "event-stream" in content_type or "ndjson" in content_type:
             self._split = self._split_lines
         elif "amazon.eventstream" in content_type:
@@ -196,7 +198,6 @@ class BodyReader:
                 self.take(b"\n")
             watch.end(StopIteration(), StopIteration)
         else:
-            call.reply = bytes(self._held)  # which the writer decodes
-            call.size += len(self._held)
+            call.take_body(bytes(self._held))
             call.finish(None)
         self._held = bytearray()
