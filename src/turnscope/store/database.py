@@ -4,7 +4,7 @@ import errno
 import shutil
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
@@ -39,39 +39,6 @@ class StoreUnwritableError(StoreError):
 def listed(values: Iterable[object]) -> str:
     """Encode values for the `LIST` placeholder."""
     return msgspec.json.encode(list(values)).decode()
-
-
-def insert_rows(
-    db: sqlite3.Connection, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]]
-) -> None:
-    """Insert rows of values for these columns."""
-    used = _with_values(columns, rows)
-    db.executemany(
-        f"INSERT INTO {table} ({', '.join(used)}) VALUES ({', '.join('?' * len(used))})",
-        zip(*used.values(), strict=True),
-    )
-
-
-def update_rows(
-    db: sqlite3.Connection, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]]
-) -> None:
-    """Set columns. The last one is the key that tells which row is meant."""
-    if rows:
-        used = _with_values(columns, rows)
-        changes = ", ".join(f"{name} = {'?' if name in used else 'NULL'}" for name in columns[:-1])
-        query = f"UPDATE {table} SET {changes} WHERE {columns[-1]} = ?"
-        db.executemany(query, zip(*used.values(), strict=True))
-
-
-def _with_values(
-    columns: Sequence[str], rows: Sequence[Sequence[object]]
-) -> dict[str, Sequence[object]]:
-    """The values by column, less each column that is None in all: the driver binds None slowly."""
-    return {
-        name: values
-        for name, values in zip(columns, zip(*rows, strict=True), strict=True)
-        if values[0] is not None or values.count(None) < len(rows)
-    }
 
 
 @contextmanager
@@ -230,7 +197,8 @@ class Database:
         raise StoreBusyError(f"another process has locked the store {self.path}, and holds on")
 
     def _take_lock(self, stack: ExitStack) -> bool:
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self._lock_path.exists():
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if lock := try_lock(self._lock_path):
             stack.enter_context(lock)
         return lock is not None
@@ -311,7 +279,11 @@ class Database:
 
     def _connect(self) -> sqlite3.Connection:
         db = sqlite3.connect(
-            self.path, timeout=_BRIEF_WAIT_S, isolation_level=None, check_same_thread=False
+            self.path,
+            timeout=_BRIEF_WAIT_S,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=256,
         )
         try:
             db.executescript(

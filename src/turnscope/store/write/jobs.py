@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from turnscope.records import ModelSpan, Recording
 from turnscope.store.store import Store
 
-_CLAIM = "INSERT INTO billed_job VALUES (?, ?) ON CONFLICT DO UPDATE SET id = id RETURNING span_id"
-
 
 def bill_each_job_once(store: Store, recordings: Iterable[Recording]) -> None:
     """Take the bill off each span whose job another span has been billed for."""
@@ -20,6 +18,8 @@ def bill_each_job_once(store: Store, recordings: Iterable[Recording]) -> None:
                 # It starts the job. A server of one's own may use an id again.
                 db.execute("DELETE FROM billed_job WHERE id = ?", (span.response_id,))
             elif span.usage and span.status == "done":
-                [(payer,)] = db.execute(_CLAIM, (span.response_id, span.id))
+                claim = (span.response_id, span.id)
+                db.execute("INSERT OR IGNORE INTO billed_job VALUES (?, ?)", claim)
+                [(payer,)] = db.execute("SELECT span_id FROM billed_job WHERE id = ?", claim[:1])
                 if payer != span.id:
                     span.usage, span.cost_usd, span.cost_partial = None, 0.0, False

@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from turnscope.display import as_text
 from turnscope.records import Recording, Session
 from turnscope.store import counters
-from turnscope.store.database import LIST, insert_rows, listed, update_rows
+from turnscope.store.database import LIST, listed
 from turnscope.store.latency import bucket_of
 from turnscope.store.summary import pending
 from turnscope.store.write import conversations, detections, feedback, summary_rows
+from turnscope.store.write.bulk import execute_rows, insert_rows, update_rows
 from turnscope.store.write.rollups import retallied, tally
 from turnscope.store.write.span_rows import EncodedSpan, SpanBatch, load_spans
 from turnscope.store.write.summary_rows import encode
@@ -336,8 +337,9 @@ def _thinned_span_ids(db: sqlite3.Connection, key: int) -> set[str]:
 
 
 def _insert_attributes(db: sqlite3.Connection, sessions: Iterable[tuple[int, Session]]) -> None:
-    db.executemany(
-        "INSERT OR IGNORE INTO session_attribute VALUES (?, ?, ?)",
+    execute_rows(
+        db,
+        "INSERT OR IGNORE INTO session_attribute VALUES …",
         [
             (key, *pair)
             for key, session in sessions

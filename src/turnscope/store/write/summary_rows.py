@@ -10,11 +10,12 @@ from msgspec.structs import astuple
 
 from turnscope.records import Feedback, Totals
 from turnscope.store import counters
-from turnscope.store.database import LIST, insert_rows, listed, update_rows
+from turnscope.store.database import LIST, listed
 from turnscope.store.latency import bucket_of
 from turnscope.store.sampling import SAMPLED
 from turnscope.store.summary import TOTALS, Ruling, Shares, Summary, Verdict, rule
 from turnscope.store.write import conversations
+from turnscope.store.write.bulk import execute_rows, insert_rows, update_rows
 from turnscope.store.write.feedback import FeedbackIndex
 from turnscope.store.write.rollups import retallied
 from turnscope.store.write.span_rows import save_exchange
@@ -66,8 +67,9 @@ def _summary_values(summary: Summary) -> tuple[Any, ...]:
 
 def _insert_shares(db: sqlite3.Connection, summaries: Sequence[tuple[int, Summary]]) -> None:
     """Write each session's rows by tool, by model and by document."""
-    db.executemany(
-        "INSERT INTO tool_use VALUES (?, ?, ?, ?, ?) ON CONFLICT (session_key, tool, bucket)"
+    execute_rows(
+        db,
+        "INSERT INTO tool_use VALUES … ON CONFLICT (session_key, tool, bucket)"
         " DO UPDATE SET calls = calls + excluded.calls, errors = errors + excluded.errors",
         [(key, *row) for key, summary in summaries for row in summary.shares.tools],
     )
@@ -77,8 +79,8 @@ def _insert_shares(db: sqlite3.Connection, summaries: Sequence[tuple[int, Summar
         for model, totals in summary.shares.models
     ]:
         insert_rows(db, "model_use", ("session_key", "model", *TOTALS), models)
-    if used := [(key, *row) for key, summary in summaries for row in summary.shares.documents]:
-        db.executemany("INSERT OR IGNORE INTO document_use VALUES (?, ?, ?)", used)
+    used = [(key, *row) for key, summary in summaries for row in summary.shares.documents]
+    execute_rows(db, "INSERT OR IGNORE INTO document_use VALUES …", used)
 
 
 def read_summary(db: sqlite3.Connection, key: int) -> Summary:
