@@ -41,7 +41,7 @@ def test_only_honest_answers_are_recovered_and_reopen_undoes_it(mode):
     listed = report("failures", "--mode", mode)[0]
     assert (listed["state"], listed["failed"], listed["recovered"]) == ("expected", 3, 1)
     assert report("stats")["failure_rate"] == 0.8
-    assert "expected: " in run("failures").stdout
+    assert "  expected " in run("failures").stdout
 
     run("mode", "reopen", mode)
     assert (recovered(), report("failures", "--mode", mode)[0]["state"]) == (set(), "open")

@@ -112,7 +112,7 @@ def test_a_resolved_mode_regresses_on_a_later_session_only(db):
     assert modes_by_id()[1]["state"] == "resolved"
     write(db, [recording(3, fails=True, version="v2")])
     assert modes_by_id("--version", "v1")[1]["state"] == "regressed"
-    assert "regressed: parcel not found" in run("failures").stdout
+    assert "regressed parcel not found" in run("failures").stdout
     run("mode", "resolve", 1, "--next-version")
     write(db, [recording(4, fails=True, version="v2")])
     assert modes_by_id()[1]["state"] == "resolved"

@@ -3,7 +3,9 @@
 import asyncio
 import re
 
-from tests.support.cli import report
+import pytest
+
+from tests.support.cli import report, run
 from tests.support.modes import bookings, failing, load
 from tests.support.tui import Driver, cursor_line, driven, save, scripted
 from turnscope.api.grouper import Grouper
@@ -20,8 +22,10 @@ async def test_the_overview_has_totals_trends_modes_and_tools(full):
         assert figures == ["30", "30.0%", "$0.0025", "10.5k", "404 ms"]
         assert all(BLOCKS.search(tile) for tile in lines[3].split("││"))
         assert "2 modes explain 100% of 9 sessions" in tui.text()
-        assert re.search(r"order <n> not found +6 +67% +67%", cursor_line(tui.text()))
-        assert re.search(r"find_order +30 +6 +20.0%", tui.text())
+        assert re.search(
+            r"order <n> not found \(find_order\) +6 +67% +67%", cursor_line(tui.text())
+        )
+        assert re.search(r"find_order +6 +20.0%", tui.text())
 
 
 async def test_everything_on_the_overview_leads_to_its_sessions(full):
@@ -43,7 +47,7 @@ async def test_a_running_session_is_on_the_overview_and_opens(db):
         writer.write([scripted(1, [[("wait", {}, "soon")]], "Hold on", state="running")])
         async with driven(db) as tui:
             assert "Running now: 1" in tui.text() and "Hold on" in tui.text()
-            await tui.type("tab", "tab", "enter")
+            await tui.type("tab", "enter")
             assert "wait()" in cursor_line(tui.text())
 
 
@@ -51,8 +55,40 @@ async def test_untimed_sessions_get_their_modes_and_no_trends(db, tmp_path):
     load(tmp_path, [failing(number, f"user {number} not found") for number in range(20)])
     async with driven(db, (200, 50)) as tui:
         assert "user <n> not found" in cursor_line(tui.text())
-        assert "not timed" in tui.text() and "trend" not in tui.text()
+        for empty in ("p95 time", "─ Cost", "─ Tokens", "trend", "Running now"):
+            assert empty not in tui.text()
         assert not BLOCKS.search(tui.text())
+
+
+@pytest.mark.parametrize("size", [(80, 24), (120, 35), (200, 50)], ids=str)
+async def test_a_long_title_is_read_whole_and_both_its_lines_choose_it(db, tmp_path, size):
+    errors = [
+        f"the {thing} could not be changed because the warehouse has already handed it to {who}"
+        for thing, who in (("parcel", "the carrier"), ("invoice", "accounts"))
+    ]
+    load(tmp_path, [failing(number, errors[number // 3]) for number in range(5)])
+    async with driven(db, size) as tui:
+        modes = tui.text().partition("failure mode")[2].partition("╰")[0]
+        assert "…" not in modes and "carrier" in modes and "accounts" in modes
+        await tui.click("accounts")
+        assert "the invoice" in cursor_line(tui.text())
+        await tui.press("k")
+        assert "the parcel" in cursor_line(tui.text())
+
+
+async def test_every_row_of_a_wrapped_list_can_be_reached(db, tmp_path):
+    names = ["parcel", "invoice", "basket", "voucher", "ticket", "address", "account", "review"]
+    load(tmp_path, [failing(n, f"{it} not found") for n, it in enumerate(names)])
+    for mode in report("failures"):
+        run("mode", "rename", str(mode["id"]), f"{'very long ' * 8}end of {mode['id']}")
+    async with driven(db) as tui:
+        await tui.press("4")
+        for mode in report("failures"):
+            assert f"#{mode['id']} " in cursor_line(tui.text())
+            assert f"end of {mode['id']}" in tui.text().partition("╰")[0]
+            await tui.press("j")
+        await tui.press("pageup", "pageup", "pageup")
+        assert f"#{report('failures')[0]['id']} " in cursor_line(tui.text())
 
 
 async def test_an_enter_pressed_while_failures_are_grouped_is_kept(db, tmp_path, monkeypatch):
@@ -140,11 +176,11 @@ async def test_the_overview_ranks_modes_as_the_command_does(db, tmp_path):
         assert f"╭─ {ranked[0]['sessions']} sessions" in tui.text()
 
 
-async def test_a_session_with_no_request_is_listed_by_its_agent(db):
+async def test_a_session_with_no_request_is_listed_by_its_external_id(db):
     save(db, scripted(1, ["Done."], ""))
     async with driven(db) as tui:
         await tui.press("2")
-        assert "(desk)" in cursor_line(tui.text())
+        assert "run-1" in cursor_line(tui.text())
 
 
 async def test_costs_are_plotted_and_grouped_and_small_ones_keep_their_digits(full):

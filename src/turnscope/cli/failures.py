@@ -17,8 +17,7 @@ if TYPE_CHECKING:
 
 _TABLE_ROWS = 20
 _DETAILED = 3
-_NAME_THEIR_TOOLS = ("pattern", "loop", "false_claim")
-_STATE_STYLES = {"regressed": "bold red", "expected": "cyan", "resolved": "green", "ignored": "dim"}
+_HEADERS = ("ID>", "Sessions>", "Share>", "Total>", "Failed>", "Cost>", "Mode*")
 
 
 @click.command()
@@ -40,7 +39,8 @@ def command(
 ) -> None:
     """List the failure modes, most failed sessions first. With --mode, describe one."""
     from turnscope.api.queries import list_modes
-    from turnscope.render.modes import headline
+    from turnscope.render.modes import headline, mode_facts, mode_title
+    from turnscope.render.words import field
 
     filters = parse_filters(chosen)
     with open_reports(settings) as store:
@@ -62,26 +62,21 @@ def command(
         shown += [mode for mode in modes[_TABLE_ROWS:] if mode.state == "regressed"]
     if filters.mode is None:
         out.print(Text(f"{headline(modes)}.\n", "bold"))
-        headers = ("Id>", "Sessions>", "Share>", "Total>", "Failed>", "Cost>", "Mode*")
-        print_table(headers, map(_row, shown))
+        print_table(_HEADERS, map(_row, shown))
         if len(shown) < len(modes):
             out.print(f"… and {len(modes) - len(shown):,} more; --limit 0 lists them.")
         shown = [mode for mode in shown if mode.running_share and mode.state != "resolved"]
     for mode in shown[:_DETAILED]:
         out.print()
-        out.print(Text(f"{mode.id}. ", "bold") + Text(display.one_line(mode.title, 300), "bold"))
-        print_table(("", "*"), _details(mode))
+        look = field("Look", f"turnscope show {mode.example_id[:12]}", out.width)
+        out.print(Text.assemble(f"{mode.id}. ", mode_title(mode), style="bold"))
+        out.print(*mode_facts(mode, out.width), *look, sep="\n")
 
 
 def _row(mode: "ModeReport") -> list[str | Text]:
-    title = Text()
-    if mode.state != "open":
-        title.append(f"{mode.state}: ", _STATE_STYLES[mode.state])
-    title.append(display.one_line(mode.title, 300))
-    notes = [_some(mode.tools, 2)] if mode.tools and mode.kind not in _NAME_THEIR_TOOLS else []
-    notes += [mode.direction] if mode.direction and mode.direction != "steady" else []
-    if notes:
-        title.append(f" ({display.one_line('; '.join(notes))})", "dim")
+    from turnscope.render.modes import mode_label
+
+    is_news = mode.direction not in (None, "steady")
     return [
         str(mode.id),
         display.count(mode.sessions),
@@ -89,36 +84,5 @@ def _row(mode: "ModeReport") -> list[str | Text]:
         display.percent(mode.running_share),
         display.count(mode.failed),
         display.money(mode.cost_usd, mode.cost_partial),
-        title,
+        Text.assemble(mode_label(mode), f" · {mode.direction}" * is_news),
     ]
-
-
-def _details(mode: "ModeReport") -> list[tuple[str, str]]:
-    support = None
-    if pattern := mode.pattern:
-        support = (
-            f"{'about ' * pattern.estimated}{pattern.matching_failed:,} of {pattern.matching:,}"
-            f" matching sessions failed, and {pattern.others_failed:,} of {pattern.others:,} others"
-        )
-    seen = " to ".join(dict.fromkeys(map(display.moment, (mode.first_seen_ns, mode.last_seen_ns))))
-    turn = f"  (turn {mode.example_turn})" if mode.example_turn else ""
-    details = {
-        "Sessions": f"{mode.failed:,} failed, {mode.recovered:,} recovered",
-        "State": mode.state if mode.state != "open" else None,
-        "Cost": mode.cost_usd and display.money(mode.cost_usd, mode.cost_partial),
-        "Support": support,
-        "Tools": _some(mode.tools, 8),
-        "Agents": _some(mode.agents, 8),
-        "Versions": _some(mode.versions, 8),
-        "Seen": f"{seen}, {mode.direction}" if mode.direction else seen,
-        "Example": f"turnscope show {mode.example_id[:12]}{turn}",
-        "Request": mode.example_request and display.one_line(mode.example_request),
-        "Evidence": display.one_line(mode.evidence, 300),
-        "Usual fix": mode.usual_fix,
-    }
-    return [(label, str(value)) for label, value in details.items() if value]
-
-
-def _some(names: list[str], limit: int) -> str:
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more

@@ -9,15 +9,8 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from turnscope.display import one_line, printable_json
+from turnscope.display import UNKNOWN, one_line, printable_json
 
-OUTCOME_STYLES = {
-    "ok": "green",
-    "recovered": "yellow",
-    "failed": "red",
-    "running": "cyan",
-    "unread": "magenta",
-}
 # A pipe has no width, and a narrow guess would cut what a script wants to read.
 _PIPE_WIDTH = 200
 _GAP = "  "
@@ -53,11 +46,16 @@ def print_table(
     """Print a table, in which only marked columns give way when the terminal is narrow.
 
     A header that ends in ">" aligns right. One that ends in "*" wraps, and in "~" is cut.
-    Rich's own table takes about a millisecond a row, too long for every session of a store.
+    A column that has only unknown values is left out. Rich's own table takes about a millisecond
+    a row, too long for every session of a store.
     """
     out = console()
-    names = [Text(one_line(header.rstrip(">*~")), "bold") for header in headers]
     body = [[it if isinstance(it, Text) else one_line(it, 500) for it in row] for row in rows]
+    columns = enumerate(zip(*body, strict=True))
+    unknown = {index for index, cells in columns if all(it == UNKNOWN for it in cells)}
+    body = [[it for index, it in enumerate(row) if index not in unknown] for row in body]
+    headers = [it for index, it in enumerate(headers) if index not in unknown]
+    names = [Text(one_line(header.rstrip(">*~")), "bold") for header in headers]
     lines: list[Sequence[str | Text]] = [names, *body] if any(names) else [*body]
     widths = [max(cell_len(str(it)) for it in column) for column in zip(*lines, strict=True)]
     excess = sum(widths) + len(_GAP) * (len(widths) - 1) - out.width
@@ -92,8 +90,3 @@ def _fitted(out: Console, cell: str | Text, header: str, width: int) -> list[str
         style = out.get_style(cell.style)
         return [style.render(line) for line in lines]
     return lines
-
-
-def outcome_text(outcome: str) -> Text:
-    """An outcome's word, in its colour."""
-    return Text(outcome, OUTCOME_STYLES[outcome])

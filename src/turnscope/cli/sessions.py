@@ -3,12 +3,13 @@
 from datetime import datetime
 
 import click
+from rich.text import Text
 
 from turnscope import display
 from turnscope.api.filters import FilterArguments
 from turnscope.api.shapes import SessionJson
 from turnscope.cli.options import db_option, filter_arguments, json_option, open_reports
-from turnscope.cli.output import outcome_text, print_json_list, print_table
+from turnscope.cli.output import print_json_list, print_table
 from turnscope.settings import Settings
 
 SHORT_ID = 10
@@ -16,6 +17,8 @@ SHORT_ID = 10
 
 def print_sessions(sessions: list[SessionJson], title: str | None = None) -> None:
     """Print a line for each session."""
+    from turnscope.render.words import OUTCOMES
+
     print_table(
         ("ID", "Started", "Agent", "Outcome", "Turns>", "Cost>", "Cause, or request~"),
         (
@@ -23,10 +26,12 @@ def print_sessions(sessions: list[SessionJson], title: str | None = None) -> Non
                 session["id"][:SHORT_ID],
                 local_time(session["started"]),
                 display.one_line(f"{session['agent']} {session['version'] or ''}", 24),
-                outcome_text(session["outcome"]),
+                Text(session["outcome"], OUTCOMES[session["outcome"]][1]),
                 display.count(session["turns"]),
                 display.money(session["cost_usd"], session["cost_partial"]),
-                session["story"] or session["request"] or "",
+                " · ".join(filter(None, (session["story"], session["request"])))
+                or session["external_id"]
+                or "",
             )
             for session in sessions
         ),

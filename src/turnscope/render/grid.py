@@ -7,11 +7,14 @@ from typing import Generic, TypeAlias, TypeVar
 from rich.text import Text
 
 from turnscope.display import one_line
+from turnscope.render.words import wrapped
 
 Item = TypeVar("Item")
 # A plot is a function of the width that it gets.
 Cell: TypeAlias = str | Text | Callable[[int], Text]
 GAP = 2
+_TITLE_CELLS = 56  # that a long title is given before any spare column
+_FIRST_CALL = 1_000  # shares of the room, which leave other columns next to none
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Column(Generic[Item]):
     spare: int = 0  # where room is short the highest goes first, and 0 stays
     style: str = ""
     sort: str | None = None
+    wraps: bool = False  # whether a text that is too long goes on in a second line
 
 
 # Columns, or a function that chooses them for a width.
@@ -49,6 +53,12 @@ def fitted(text: Text, width: int, right: bool = False) -> Text:
 def name_width(names: Sequence[str], least: int, most: int) -> int:
     """The width that the longest name needs, within bounds."""
     return min(most, max([least, *(Text(one_line(name, most)).cell_len for name in names)]))
+
+
+def title_column(name: str, title: Callable[[Item], Text], items: Sequence[Item]) -> Column[Item]:
+    """What rows are read for. It has first call on the room, and a second line if it needs one."""
+    longest = max([len(name), *(title(item).cell_len for item in items)])
+    return Column(name, title, min(longest, _TITLE_CELLS), _FIRST_CALL, longest, wraps=True)
 
 
 class Grid(Generic[Item]):
@@ -85,9 +95,30 @@ class Grid(Generic[Item]):
         return self._join(titles, ["dim"] * len(titles))
 
     def line(self, item: Item) -> Text:
-        """One item's cells."""
+        """One item's cells, in a table in which no column wraps."""
+        return self.lines(item)[0]
+
+    def lines(self, item: Item) -> list[Text]:
+        """One item's cells, and below them the rest of any that wraps."""
         cells = [column.cell(item) for column in self.columns]
-        return self._join(cells, [column.style for column in self.columns])
+        below: list[Cell] = [""] * len(cells)
+        for at, text in self._overflowing(item):
+            end = len(next(wrapped(text.plain, self.widths[at])))
+            start = len(text) - len(text.plain[end:].lstrip())
+            indent = " " * (len(text) - len(text.plain.lstrip()))
+            cells[at], below[at] = text[:end], Text.assemble(indent, text[start:])
+        styles = [column.style for column in self.columns]
+        return [self._join(row, styles) for row in ([cells, below] if any(below) else [cells])]
+
+    def height(self, item: Item) -> int:
+        """How many lines an item takes."""
+        return 2 if self._overflowing(item) else 1
+
+    def _overflowing(self, item: Item) -> list[tuple[int, Text]]:
+        texts = ((at, it.cell(item)) for at, it in enumerate(self.columns) if it.wraps)
+        return [
+            (at, it) for at, it in texts if isinstance(it, Text) and it.cell_len > self.widths[at]
+        ]
 
     def column_at(self, x: int) -> Column[Item] | None:
         """The column under a cell."""

@@ -32,9 +32,25 @@ def mode_title(mode: ModeReport) -> Text:
     return Text.assemble(state, (one_line(mode.title, 400), "dim" if quiet else ""))
 
 
+def mode_label(mode: ModeReport) -> Text:
+    """A mode's row in a list: its title, and the tools that this does not name."""
+    unnamed = [tool for tool in mode.tools if tool not in mode.title]
+    return Text.assemble(mode_title(mode), (f" ({_some(unnamed, 2)})" * bool(unnamed), "dim"))
+
+
+def first_explained(modes: Sequence[ModeReport]) -> int:
+    """The place of the mode to look at first."""
+    return next((at for at, mode in enumerate(modes) if mode.running_share is not None), 0)
+
+
 def describe(mode: ModeReport, width: int) -> Iterator[Text]:
-    """A mode's evidence, usual fix and figures."""
+    """A mode's whole title, and its facts."""
     yield from words.paragraph(mode_title(mode).plain, width, "bold")
+    yield from mode_facts(mode, width)
+
+
+def mode_facts(mode: ModeReport, width: int) -> Iterator[Text]:
+    """A mode's evidence, usual fix and figures."""
     evidence = mode.evidence
     if pattern := mode.pattern:
         about = "about " * pattern.estimated
@@ -45,16 +61,22 @@ def describe(mode: ModeReport, width: int) -> Iterator[Text]:
     cost = (
         mode.cost_usd is not None and f", costing {display.money(mode.cost_usd, mode.cost_partial)}"
     )
-    seen = f"first {words.when(mode.first_seen_ns)}, last {words.when(mode.last_seen_ns)}"
+    seen = words.period(mode.first_seen_ns, mode.last_seen_ns)
     for name, text, style in (
         ("Evidence", evidence, "red"),
         ("Fix", mode.usual_fix, "green"),
         ("Sessions", f"{mode.failed:,} failed, {mode.recovered:,} recovered{cost or ''}", ""),
-        ("Tools", ", ".join(mode.tools), ""),
-        ("Example", mode.story if mode.example_turn else mode.example_request or mode.story, ""),
-        ("Agents", ", ".join(mode.agents), ""),
-        ("Versions", ", ".join(mode.versions), ""),
+        ("Tools", _some(mode.tools), ""),
+        ("Asked", one_line(mode.example_request or ""), ""),
+        ("Example", mode.story if mode.example_turn or not mode.example_request else None, ""),
+        ("Agents", _some(mode.agents), ""),
+        ("Versions", _some(mode.versions), ""),
         ("Seen", mode.trend and ", ".join(filter(None, (seen, mode.direction))), ""),
     ):
         if text:
             yield from words.field(name, str(text), width, style)
+
+
+def _some(names: Sequence[str], most: int = 8) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return one_line(", ".join(names[:most]), 400) + more

@@ -43,9 +43,9 @@ def outcome(name: str) -> Text:
     return Text(f"{mark} {name}", colour)
 
 
-def cost(totals: Totals) -> str:
-    """A cost, marked if some turns were unpriced."""
-    return display.money(totals.cost_usd, totals.unpriced_turns > 0)
+def cost(totals: Totals, among: int = 1) -> str:
+    """A cost, or each one's share of it, marked if some turns were unpriced."""
+    return display.money(totals.cost_usd and totals.cost_usd / among, totals.unpriced_turns > 0)
 
 
 def short(number: float | None) -> str:
@@ -69,6 +69,14 @@ def when(time_ns: int | None) -> str:
     if then.date() == now.date():
         return then.strftime("%H:%M:%S")
     return then.strftime("%m-%d %H:%M" if then.year == now.year else "%Y-%m-%d")
+
+
+def period(start_ns: int, end_ns: int) -> str:
+    """Two times of one day, or else two dates."""
+    (first_day, first), (last_day, last) = (display.moment(it).split() for it in (start_ns, end_ns))
+    return (
+        f"{first_day} {first} to {last}" if first_day == last_day else f"{first_day} to {last_day}"
+    )
 
 
 def facts(*parts: str | Text | None) -> Text:

@@ -25,8 +25,9 @@ Data = TypeVar("Data")
 Result = TypeVar("Result")
 
 NO_SESSIONS = (
-    "No sessions yet.\n\nTry `turnscope demo`, load runs with `turnscope import FILE`,\n"
-    "or put @turnscope.agent on your agent and run it.\nThey appear here as they come."
+    "No sessions yet.\n\nTrace a program with `turnscope run python app.py`,\n"
+    "load runs with `turnscope import FILE`, or try `turnscope demo`.\n"
+    "They appear here as they come."
 )
 # Following a busy store takes at most a fifth of the time.
 REST_FACTOR = 4

@@ -8,10 +8,9 @@ from turnscope import display
 from turnscope.api.queries import ModeReport, Series, SessionInfo, ToolReport
 from turnscope.display import one_line
 from turnscope.render import plots, words
-from turnscope.render.grid import GAP, Cell, Column, fitted, name_width
-from turnscope.render.modes import mode_title
+from turnscope.render.grid import Cell, Column, name_width, title_column
+from turnscope.render.modes import mode_label
 
-_TWO_TEXTS_FROM = 80
 _OUTCOME_WORD_FROM = 96
 _DIRECTIONS = {"new": ("new", "bold red"), "rising": ("↑", "bold red"), "falling": ("↓", "green")}
 
@@ -32,8 +31,7 @@ def session_columns(sample: Sequence[SessionInfo], width: int) -> list[Column[Se
     figure("started", lambda it: words.when(it.started_ns), "time", spare=2)
     agents = name_width([agent_of(info) for info in sample], 6, 32)
     found.append(column("agent", agent_of, agents, spare=3, sort="agent"))
-    titles = (Text(title, "dim") for title in ("cause", "request", "cause, or request"))
-    found.append(column(_side_by_side(*titles), _story, 38, grow=1))
+    found.append(column("cause · request", story_of, 38, grow=1))
     figure("turns", lambda it: display.count(it.totals.turns), "turns")
     figure("errors", lambda it: display.count(it.totals.tool_errors), "errors", spare=4)
     figure("tokens", lambda it: words.short(words.tokens(it.totals)), "tokens", spare=5)
@@ -47,19 +45,10 @@ def agent_of(info: SessionInfo) -> str:
     return f"{info.agent} {info.version or ''}".strip()
 
 
-def _story(info: SessionInfo) -> Cell:
-    cause = Text(one_line(info.story or ""))
-    request = Text(one_line(info.request or ("" if info.story else f"({agent_of(info)})")), "dim")
-    return _side_by_side(cause, request, words.facts(cause, request))
-
-
-def _side_by_side(left: Text, right: Text, narrow: Text) -> Cell:
-    def draw(width: int) -> Text:
-        if width < _TWO_TEXTS_FROM:
-            return narrow
-        return Text.assemble(fitted(left, width * 3 // 5), " " * GAP, right)
-
-    return draw
+def story_of(info: SessionInfo) -> Text:
+    """What went wrong and what was asked. A session with no request goes by its other names."""
+    asked = info.request or info.external_id or ("" if info.story else f"({agent_of(info)})")
+    return words.facts(info.story, Text(one_line(asked), "dim"))
 
 
 def tool_columns(
@@ -68,9 +57,9 @@ def tool_columns(
     """With `trends`, all of them; else the few that the overview has room for."""
     column = Column[ToolReport]
     worst = max((tool.error_rate_high for tool in tools), default=0) or 1
-    names = name_width([tool.tool for tool in tools], 8, 14)
+    names = name_width([tool.tool for tool in tools], 8, 40)
     found = [
-        column("tool", lambda it: it.tool, names, grow=3, most=40),
+        column("tool", lambda it: it.tool, names, grow=1, most=names),
         column(
             "calls",
             lambda it: words.short(it.calls),
@@ -85,7 +74,7 @@ def tool_columns(
     if trends is None:
         return [*found, column("", lambda it: _rate_bar(it, worst), 8, grow=1, spare=2)]
     found += [
-        column("95% range", _interval, 9, right=True, style="dim"),
+        column("95% range", _interval, 9, right=True, spare=1, style="dim"),
         column(_scale(worst), lambda it: _interval_plot(it, worst), 16, grow=3, spare=3),
     ]
     if any(tool.p50_ms is not None for tool in tools):
@@ -145,8 +134,7 @@ def mode_columns(modes: Sequence[ModeReport]) -> list[Column[ModeReport]]:
     number = name_width([f"#{mode.id}" for mode in modes], 2, 8)
     found = [
         column("id", lambda it: f"#{it.id}", number, style="dim"),
-        column("failure mode", mode_title, 40, grow=6),
-        column("tools", lambda it: ", ".join(it.tools), 24, grow=2, spare=4, style="green"),
+        title_column("failure mode", mode_label, modes),
         column("count", lambda it: words.short(it.sessions), 5, right=True),
         column("share", lambda it: _whole_percent(it.share), 5, right=True),
         column(
@@ -154,23 +142,28 @@ def mode_columns(modes: Sequence[ModeReport]) -> list[Column[ModeReport]]:
             lambda it: lambda width: plots.bar(it.share / largest, width, "red"),
             10,
             grow=1,
-            spare=2,
+            most=40,
+            spare=4,
         ),
-        column("total", lambda it: _whole_percent(it.running_share), 5, right=True, style="dim"),
+        column(
+            "total",
+            lambda it: _whole_percent(it.running_share),
+            5,
+            right=True,
+            spare=1,
+            style="dim",
+        ),
     ]
     if any(mode.cost_usd is not None for mode in modes):
-        found.append(
-            column(
-                "cost",
-                lambda it: display.money(it.cost_usd, it.cost_partial),
-                10,
-                right=True,
-                spare=3,
-            )
-        )
+        costs = name_width([_mode_cost(mode) for mode in modes], 4, 12)
+        found.append(column("cost", _mode_cost, costs, right=True, spare=3))
     if any(mode.trend for mode in modes):
-        found.append(column("trend", _mode_trend, 16, spare=1))
+        found.append(column("trend", _mode_trend, 16, spare=2))
     return found
+
+
+def _mode_cost(mode: ModeReport) -> str:
+    return display.money(mode.cost_usd, mode.cost_partial)
 
 
 def _mode_trend(mode: ModeReport) -> Cell:

@@ -27,6 +27,7 @@ _ONE_VERSION = (
     "There are not two versions to compare.\nName yours with @turnscope.agent(version=…),"
     " or pick two models or periods with a and b."
 )
+_NARROW = 80
 _PERIODS = ("time:2d..1d", "time:1d..", "time:14d..7d", "time:7d..")
 
 
@@ -97,15 +98,8 @@ class Compare(View[WordedComparison]):
         self.remove_class("-empty")
         self.verdict.show(partial(words.paragraph, data.headline, style="bold"))
         entitle(self.verdict, f"A {data.a.name}  →  B {data.b.name}")
-        column, lines = Column[Line], data.lines
-        columns = [
-            column("", _label, 17, grow=1, most=72),
-            column("A", lambda it: it.a, name_width([it.a for it in lines], 5, 10), right=True),
-            column("B", lambda it: it.b, name_width([it.b for it in lines], 5, 10), right=True),
-            column("change (interval)", _change, 24, grow=1, most=38, right=True),
-            column("verdict", lambda it: it.verdict or "", 12),
-        ]
-        self.rows.show(columns, lines, cursor=1 if self.data is None else None)
+        cursor = 1 if self.data is None else None
+        self.rows.show(partial(_columns, data.lines), data.lines, cursor=cursor)
         entitle(self.rows, "Measures", data.footnote)
         self.changes.show(partial(_change_lines, data.changes), keep_place=self.data is not None)
 
@@ -158,6 +152,19 @@ def _contrast(a: sides.Side, b: sides.Side) -> WordedComparison:
     return WordedComparison(
         a, b, comparison_text.headline(found), comparison_text.footnote(found), lines, changes
     )
+
+
+def _columns(lines: list[Line], width: int) -> list[Column[Line]]:
+    column = Column[Line]
+    verdicts = name_width([str(it.verdict or "") for it in lines], 7, 16)
+    # In a narrow table, the interval has more need of the room than a long label has.
+    return [
+        column("", _label, 17, grow=2 if width > _NARROW else 0, most=100, wraps=True),
+        column("A", lambda it: it.a, name_width([it.a for it in lines], 5, 10), right=True),
+        column("B", lambda it: it.b, name_width([it.b for it in lines], 5, 10), right=True),
+        column("change (interval)", _change, 24, grow=1, most=38, right=True),
+        column("verdict", lambda it: it.verdict or "", verdicts),
+    ]
 
 
 def _label(line: Line) -> Cell:

@@ -27,7 +27,7 @@ from turnscope.render import plots, words
 from turnscope.render.grid import Cell, Column, name_width
 from turnscope.tui.views import Place
 from turnscope.tui.views.base import View
-from turnscope.tui.views.columns import agent_of
+from turnscope.tui.views.columns import agent_of, story_of
 from turnscope.tui.widgets.keys import bind
 from turnscope.tui.widgets.lines import Lines, entitle, nothing, tabs
 from turnscope.tui.widgets.rows import Rows
@@ -38,7 +38,7 @@ _EACH_ON_TOP = 6
 _LABELS = ("model", "agent", "version", "day")
 _TABS_SHOWN = 6
 _LEAST_DAYS, _MOST_DAYS = 7, 400
-_NO_COSTS = "No costs are known.\nThey need token counts, and a price: see the `prices` setting."
+_NO_COSTS = "No costs are known: they need token counts, and `prices`"
 
 
 class CostRow(NamedTuple):
@@ -125,7 +125,9 @@ class Costs(View[Spending]):
         first = max(0, min(place - _TABS_SHOWN // 2, len(data.groupings) - _TABS_SHOWN))
         names = data.groupings[first : first + _TABS_SHOWN]
         action = f"app.view_action('grouping', {{}}, {first})"
-        entitle(self.groups, tabs(names, place - first, action), "← → group by")
+        note = _NO_COSTS if sessions and not data.dearest else "← → group by"
+        entitle(self.groups, tabs(names, place - first, action), note)
+        self.set_class(not data.dearest, "-empty")
         regrouped = self.data is None or self.data.grouping != data.grouping
         following = data.groupings[(place + 1) % len(data.groupings)]
         if regrouped and following not in (TOP, *_LABELS):
@@ -142,13 +144,13 @@ class Costs(View[Spending]):
         column = Column[SessionInfo]
         columns = [
             column("", lambda it: words.cost(it.totals), 10, right=True, style="yellow"),
-            column("", lambda it: words.outcome(it.outcome), 11),
-            column("", agent_of, name_width([agent_of(it) for it in data.dearest], 4, 16), spare=1),
+            column("", lambda it: words.outcome(it.outcome)[:1], 1),
+            column("", agent_of, name_width([agent_of(it) for it in data.dearest], 4, 24), spare=1),
             column("", lambda it: words.plural(it.totals.turns, "turn"), 9, right=True),
-            column("", lambda it: it.story or it.request or "", 30, grow=1, style="dim"),
+            column("", story_of, 30, grow=1),
         ]
         entitle(self.dearest, "Dearest sessions")
-        self.dearest.show(columns, data.dearest, _NO_COSTS * bool(sessions), key=lambda it: it.id)
+        self.dearest.show(columns, data.dearest, key=lambda it: it.id)
 
     def copied(self) -> tuple[str, str] | None:
         if self.dearest.has_focus and (info := self.dearest.current):
@@ -190,31 +192,27 @@ class Costs(View[Spending]):
 
 def _group_columns(data: Spending) -> list[Column[CostRow]]:
     most = max((it.costs.totals.cost_usd or 0 for it in data.groups), default=0) or 1
-    labels = name_width([it.costs.label or "" for it in data.groups[:200]], 8, 20)
+    labels = name_width([it.costs.label or "" for it in data.groups[:200]], 8, 28)
     firsts = {group.by: group for group in reversed(data.groups)}
 
-    def figure(
-        title: str, cell: Callable[[CostGroup], str], width: int, spare: int = 0
-    ) -> Column[CostRow]:
-        return Column(title, lambda it: cell(it.costs), width, right=True, spare=spare)
+    def figure(title: str, cell: Callable[[CostGroup], str], width: int, spare: int = 0) -> None:
+        if any(cell(it.costs) != display.UNKNOWN for it in data.groups):
+            columns.append(Column(title, lambda it: cell(it.costs), width, right=True, spare=spare))
 
     def bar(group: CostRow) -> Cell:
         return lambda width: plots.bar((group.costs.totals.cost_usd or 0) / most, width, "yellow")
 
-    def each(group: CostGroup) -> str:
-        return display.money(group.totals.cost_usd and group.totals.cost_usd / group.sessions)
-
     columns: list[Column[CostRow]] = [
         Column("by", lambda it: it.by if firsts[it.by] is it else "", 7, style="blue"),
-        Column("", lambda it: it.costs.label or Text("(none)", "dim"), labels, grow=1),
-        figure("sessions", lambda it: display.count(it.sessions), 8),
-        figure("in", lambda it: words.short(it.totals.input_tokens), 6, spare=1),
-        figure("out", lambda it: words.short(it.totals.output_tokens), 6, spare=2),
-        figure("cached", lambda it: display.percent(cache_hit_rate(it.totals)), 6),
-        figure("each", each, 9, spare=3),
-        figure("cost", lambda it: words.cost(it.totals), 10),
-        Column("", bar, 8, grow=3),
+        Column("", lambda it: it.costs.label or Text("(none)", "dim"), labels, grow=1, most=60),
     ]
+    figure("sessions", lambda it: display.count(it.sessions), 8)
+    figure("in", lambda it: words.short(it.totals.input_tokens), 6, spare=2)
+    figure("out", lambda it: words.short(it.totals.output_tokens), 6, spare=3)
+    figure("cached", lambda it: display.percent(cache_hit_rate(it.totals)), 6)
+    figure("each", lambda it: words.cost(it.totals, it.sessions), 9, spare=4)
+    figure("cost", lambda it: words.cost(it.totals), 10)
+    columns.append(Column("", bar, 8, grow=3, spare=1))
     return columns[data.grouping != TOP :]
 
 

@@ -13,8 +13,8 @@ from turnscope import display
 from turnscope.api.filters import Filters
 from turnscope.api.queries import ModeReport, SessionInfo, count_sessions, list_modes, list_sessions
 from turnscope.render import words
-from turnscope.render.grid import Column
-from turnscope.render.modes import describe, headline
+from turnscope.render.grid import Column, name_width
+from turnscope.render.modes import describe, first_explained, headline
 from turnscope.store.modes import mode_edits
 from turnscope.tui.views import Place
 from turnscope.tui.views.base import View
@@ -67,7 +67,8 @@ class Failures(View[Ranking]):
         # Shares leave the ignored out, as they do on the overview.
         listed = source.report(list_modes, filters) if ignored else every
         listed = [mode for mode in listed if mode.state != "ignored"]
-        pointed = [self._pointed] if self._pointed else [mode.id for mode in listed[:1]]
+        first = listed[first_explained(listed) :][:1]
+        pointed = [self._pointed] if self._pointed else [mode.id for mode in first]
         examples = {mode_id: self._read_examples(filters, mode_id) for mode_id in pointed}
         return Ranking(filters, source.report(count_sessions, filters), listed, ignored, examples)
 
@@ -76,9 +77,10 @@ class Failures(View[Ranking]):
         empty = (
             "Grouping failures…" if self.tui.grouping else "No failures. Mark a session bad with -."
         )
-        self.rows.show(
-            mode_columns(every), every, self.or_no_match(empty, data.sessions), key=lambda it: it.id
-        )
+        empty = self.or_no_match(empty, data.sessions)
+        cursor = None if self.rows.current else first_explained(data.modes)
+        self.rows.show(mode_columns(every), every, empty, cursor, lambda it: it.id)
+        self.set_class(not every, "-empty")
         entitle(self.rows, headline(data.modes), words.plural(len(every), "mode"))
 
     def copied(self) -> tuple[str, str] | None:
@@ -170,12 +172,18 @@ class Failures(View[Ranking]):
     def _show_examples(self, infos: list[SessionInfo]) -> None:
         column = Column[SessionInfo]
         columns = [
-            column("", lambda it: words.outcome(it.outcome), 11),
-            column("", lambda it: it.external_id or it.id[:8], 12, spare=1, style="dim"),
+            column("", lambda it: words.outcome(it.outcome)[:1], 1),
+            column("", lambda it: it.id[:8], 8, spare=1, style="dim"),
             column("", lambda it: it.request or it.external_id or it.story or "", 40, grow=1),
-            column("", lambda it: f"turn {it.cause_turn}" if it.cause_turn else "", 7, style="dim"),
+            column(
+                "", _cause_turn, name_width([_cause_turn(it) for it in infos], 0, 9), style="dim"
+            ),
         ]
         self.examples.show(columns, infos, key=lambda it: it.id)
+
+
+def _cause_turn(info: SessionInfo) -> str:
+    return f"turn {info.cause_turn}" if info.cause_turn else ""
 
 
 VIEW = Failures

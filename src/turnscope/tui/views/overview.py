@@ -29,7 +29,7 @@ from turnscope.api.queries import (
 )
 from turnscope.render import plots, words
 from turnscope.render.grid import Column, name_width
-from turnscope.render.modes import describe, headline
+from turnscope.render.modes import first_explained, headline, mode_facts
 from turnscope.tui.views import Place
 from turnscope.tui.views.base import Result, View
 from turnscope.tui.views.columns import agent_of, mode_columns, tool_columns
@@ -51,17 +51,18 @@ class Tile(Lines, can_focus=True):
         entitle(self, title)
 
     def show_figure(self, figure: str, aside: str, series: Series | None) -> None:
-        """Show a figure, a remark where there is room, and a trend where there is one."""
+        """Show a figure, a remark where there is room, and a trend where there is one.
+
+        A tile whose figure is not known leaves its room to the others.
+        """
 
         def draw(width: int) -> Iterator[Text]:
             line = Text(figure, f"bold {self._colour}")
-            beside = len(figure) + len(aside) + 2 <= width
-            yield Text.assemble(line, (f"  {aside}", "dim")) if beside else line
-            if series and any(value is not None for value in series):
-                yield from plots.area(series, width, self.size.height - 1, self._colour)
-            elif not beside:
-                yield Text(aside, "dim")
+            has_room = len(figure) + len(aside) + 2 <= width
+            yield Text.assemble(line, (f"  {aside}" * has_room, "dim"))
+            yield from plots.area(series or (), width, self.size.height - 1, self._colour)
 
+        self.display = figure != display.UNKNOWN
         self.show(draw)
 
     async def action_choose(self) -> None:
@@ -84,8 +85,8 @@ class OverviewData:
 
 class Overview(View[OverviewData]):
     """The totals with their trends, the failure modes to fix first, the tools that err most, and
-    what is running. Enter on anything lists its sessions, and Enter again opens one on its first
-    bad turn.
+    anything that is running. Enter lists the sessions behind a row or tile, and Enter again opens
+    one on its first bad turn.
     """
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -142,10 +143,12 @@ class Overview(View[OverviewData]):
         self._show_tiles(data.stats, data.trends)
         self.set_class(data.trends is None, "-no-trends")
         self.set_class(not sessions, "-empty")
+        self.set_class(bool(data.running), "-running")
+        self.set_class(not data.modes, "-no-modes")
+        self.tools.display = bool(data.tools)
+        self.query_one("#lower").display = bool(data.modes or data.tools or data.running)
         self._show_modes(data)
-        self.tools.show(
-            tool_columns(data.tools), data.tools, "No tool has erred.", key=lambda it: it.tool
-        )
+        self.tools.show(tool_columns(data.tools), data.tools, key=lambda it: it.tool)
         entitle(self.tools, "Worst tools")
         column = Column[SessionInfo]
         columns = [
@@ -159,10 +162,8 @@ class Overview(View[OverviewData]):
                 right=True,
             ),
         ]
-        self.running.show(columns, data.running, "Nothing is running.", key=lambda it: it.id)
-        entitle(
-            self.running, f"Running now: {outcomes['running']:,}" if data.running else "Running now"
-        )
+        self.running.show(columns, data.running, key=lambda it: it.id)
+        entitle(self.running, f"Running now: {outcomes['running']:,}")
 
     def tick(self) -> None:
         if len(self.running.items):
@@ -178,7 +179,7 @@ class Overview(View[OverviewData]):
     def _point(self, _: object = None) -> None:
         mode = self.modes.current
         entitle(self.about, f"Mode #{mode.id}" if mode else "Mode")
-        self.about.show(partial(describe, mode) if mode else nothing)
+        self.about.show(partial(mode_facts, mode) if mode else nothing)
 
     def _show_modes(self, data: OverviewData) -> None:
         outcomes, sessions = data.stats.outcomes, data.stats.sessions
@@ -188,18 +189,18 @@ class Overview(View[OverviewData]):
             empty = "Grouping failures…" if self.tui.grouping else hidden
         modes, columns = data.modes, mode_columns(data.modes)
         # Until the user moves it, the cursor stays on the top mode, whichever that becomes.
-        moved = self.data and self.modes.cursor != _first_explained(self.data.modes)
-        cursor = None if moved else _first_explained(modes)
+        moved = self.data and self.modes.cursor != first_explained(self.data.modes)
+        cursor = None if moved else first_explained(modes)
         self.modes.show(columns, modes, self.or_no_match(empty, sessions), cursor, lambda it: it.id)
         period = ""
         if moves := data.trends:
-            period = f"trends: {words.when(moves.start_ns)} to {words.when(moves.end_ns)}"
+            period = f"trends: {words.period(moves.start_ns, moves.end_ns)}"
         title = headline(modes) if modes else "Failure modes"
         entitle(self.modes, title if sessions else f"Watching {self.source.reader.path}", period)
 
     def _show_tiles(self, figures: Stats, moves: Trends | None) -> None:
         totals, outcomes = figures.totals, figures.outcomes
-        each = totals.cost_usd and f"{display.money(totals.cost_usd / figures.sessions)} each"
+        each = totals.cost_usd and f"{words.cost(totals, figures.sessions)} each"
         written = totals.output_tokens is not None and f"{words.short(totals.output_tokens)} out"
         median = figures.p50_ms is not None and f"p50 {display.duration(figures.p50_ms)}"
         shown = (
@@ -209,17 +210,12 @@ class Overview(View[OverviewData]):
                 f"{outcomes['failed']:,} failed",
                 "failure_rate",
             ),
-            (words.cost(totals), each or "not known", "cost_usd"),
-            (words.short(words.tokens(totals)), written or "not known", "tokens"),
-            (display.duration(figures.p95_ms), median or "not timed", "p95_ms"),
+            (words.cost(totals), each or "", "cost_usd"),
+            (words.short(words.tokens(totals)), written or "", "tokens"),
+            (display.duration(figures.p95_ms), median or "", "p95_ms"),
         )
         for tile, (figure, aside, name) in zip(self.tiles, shown, strict=True):
-            known = figure != display.UNKNOWN
-            tile.show_figure(figure, aside, getattr(moves, name) if moves and known else None)
-
-
-def _first_explained(modes: list[ModeReport]) -> int:
-    return next((at for at, mode in enumerate(modes) if mode.running_share is not None), 0)
+            tile.show_figure(figure, aside, getattr(moves, name) if moves else None)
 
 
 VIEW = Overview

@@ -19,7 +19,7 @@ from turnscope.api.queries import (
     list_tasks,
 )
 from turnscope.render import plots, words
-from turnscope.render.grid import Column, name_width
+from turnscope.render.grid import Column, name_width, title_column
 from turnscope.tui.views import Place
 from turnscope.tui.views.base import View
 from turnscope.tui.widgets.keys import bind
@@ -27,6 +27,7 @@ from turnscope.tui.widgets.lines import Lines, entitle, nothing
 from turnscope.tui.widgets.rows import Rows
 
 _MOST_SUSPECTS = 200  # each that is reviewed makes room for another
+_NO_SUSPECTS = "No session is suspect"
 
 
 @dataclass
@@ -76,9 +77,12 @@ class Tasks(View[TasksData]):
         self.rows.show(_task_columns(data.tasks), data.tasks, empty, key=lambda it: it.id)
         placed = sum(task.sessions for task in data.tasks)
         share = f"{placed:,} of {words.plural(data.sessions, 'session')}"
-        entitle(self.rows, f"{words.plural(len(data.tasks), 'task')} · {share}")
-        empty = "No session is suspect."
-        self.suspects.show(_SUSPECT_COLUMNS, data.suspects, empty, key=lambda it: it.id)
+        title = f"{words.plural(len(data.tasks), 'task')} · {share}"
+        entitle(self.rows, title, "" if data.suspects else _NO_SUSPECTS)
+        self.set_class(not data.suspects, "-empty")
+        if self.suspects.has_focus and not data.suspects:
+            self.screen.set_focus(self.rows)
+        self.suspects.show(_suspect_columns(data.suspects), data.suspects, key=lambda it: it.id)
         entitle(self.suspects, f"{words.plural(data.all_suspects, 'suspect')} to review")
 
     def copied(self) -> tuple[str, str] | None:
@@ -87,7 +91,10 @@ class Tasks(View[TasksData]):
         return ("the task's title", task.title) if (task := self.rows.current) else None
 
     def action_review(self) -> None:
-        self.screen.set_focus(self.rows if self.suspects.has_focus else self.suspects)
+        if self.suspects.current:
+            self.screen.set_focus(self.rows if self.suspects.has_focus else self.suspects)
+        else:
+            self.tui.say(_NO_SUSPECTS)
 
     async def action_suspects(self) -> None:
         if task := self.rows.current:
@@ -121,9 +128,14 @@ def _reason(info: SessionInfo) -> str:
 def _task_columns(tasks: list[TaskReport]) -> list[Column[TaskReport]]:
     column = Column[TaskReport]
     agents = name_width([task.agent for task in tasks], 6, 24)
-    return [
-        column("id", lambda it: f"#{it.id}", 5, style="dim"),
-        column("task", lambda it: it.title, 30, grow=4),
+    columns = [
+        column(
+            "id",
+            lambda it: f"#{it.id}",
+            name_width([f"#{it.id}" for it in tasks], 2, 8),
+            style="dim",
+        ),
+        title_column("task", lambda it: Text(display.one_line(it.title, 400)), tasks),
         column("agent", lambda it: it.agent, agents, spare=1),
         column("sessions", lambda it: words.short(it.sessions), 8, right=True),
         column("failed", lambda it: words.short(it.failed), 6, right=True),
@@ -136,14 +148,19 @@ def _task_columns(tasks: list[TaskReport]) -> list[Column[TaskReport]]:
             most=20,
             spare=2,
         ),
-        column("suspect", lambda it: words.short(it.suspect), 7, right=True),
+    ]
+    if any(task.suspect for task in tasks):
+        columns.append(column("suspect", lambda it: words.short(it.suspect), 7, right=True))
+    return columns
+
+
+def _suspect_columns(suspects: list[SessionInfo]) -> list[Column[SessionInfo]]:
+    column = Column[SessionInfo]
+    return [
+        column("task", lambda it: f"#{it.task_id}" if it.task_id else "", 5, style="dim"),
+        title_column("what it did", lambda it: Text(display.one_line(_reason(it), 400)), suspects),
+        column("request", lambda it: it.request or "", 30, grow=1, spare=1, style="dim"),
     ]
 
-
-_SUSPECT_COLUMNS = [
-    Column[SessionInfo]("task", lambda it: f"#{it.task_id}" if it.task_id else "", 5, style="dim"),
-    Column[SessionInfo]("what it did", _reason, 50, grow=3),
-    Column[SessionInfo]("request", lambda it: it.request or "", 30, grow=2, spare=1, style="dim"),
-]
 
 VIEW = Tasks

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar, TypeAlias
 
+from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
@@ -20,7 +21,7 @@ from turnscope.api.queries import (
     tool_trends,
 )
 from turnscope.render import plots, words
-from turnscope.render.grid import Column
+from turnscope.render.grid import Column, title_column
 from turnscope.render.modes import mode_title
 from turnscope.tui.views import Place
 from turnscope.tui.views.base import View
@@ -77,6 +78,7 @@ class Tools(View[ToolsData]):
         tools = sorted(data.tools, key=lambda it: getattr(it, str(sort)) or 0, reverse=descending)
         empty = self.or_no_match("No session has called a tool.", data.sessions)
         self.rows.show(tool_columns(tools, data.trends), tools, empty, cursor, lambda it: it.tool)
+        self.set_class(not any(tool.errors for tool in tools), "-empty")
         calls, errors = sum(it.calls for it in tools), sum(it.errors for it in tools)
         counts = (("tool", len(tools)), ("call", calls), ("error", errors))
         entitle(self.rows, " · ".join(words.plural(number, noun) for noun, number in counts))
@@ -126,10 +128,10 @@ class Tools(View[ToolsData]):
     def _show_errors(self, rows: list[ModeErrors]) -> None:
         total = sum(errors for _, errors in rows) or 1
         column = Column[ModeErrors]
-        other = "In sessions that are running, or in no mode yet"
+        other = Text("In sessions that are running, or in no mode yet")
         columns = [
             column("id", lambda it: f"#{it[0].id}" if it[0] else "", 4, style="dim"),
-            column("failure mode", lambda it: mode_title(it[0]) if it[0] else other, 40, grow=4),
+            title_column("failure mode", lambda it: mode_title(it[0]) if it[0] else other, rows),
             column("errors", lambda it: display.count(it[1]), 6, right=True),
             column("share", lambda it: display.percent(it[1] / total), 6, right=True),
             column(
@@ -137,6 +139,7 @@ class Tools(View[ToolsData]):
                 lambda it: lambda width: plots.bar(it[1] / total, width, "red"),
                 8,
                 grow=1,
+                most=40,
                 spare=1,
             ),
         ]

@@ -1,8 +1,11 @@
 """A table with a cursor, which draws only the rows in sight."""
 
-from collections.abc import Awaitable, Callable, Hashable
+from bisect import bisect_right
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from itertools import accumulate
 from typing import ClassVar, Generic, Protocol, TypeVar
 
+from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import BindingType
@@ -17,7 +20,7 @@ from turnscope.tui.widgets.lines import Painter
 
 Row_co = TypeVar("Row_co", covariant=True)
 LOADING = "Loading…"
-_CACHED_LINES = 500
+_CACHED_ROWS = 500
 
 
 class RowSource(Protocol[Row_co]):
@@ -61,8 +64,9 @@ class Rows(ScrollView, Painter, Generic[Item], can_focus=True, inherit_bindings=
         self._columns: Columns[Item] = ()
         self._empty = LOADING
         self._chosen_early = False
-        self._grid: tuple[int, Grid[Item]] | None = None
-        self._drawn: dict[int, Strip] = {}
+        self._grid = Grid[Item]((), 0)
+        self._starts: Sequence[int] = [0]  # the first line of each row, and then the end
+        self._drawn: dict[int, list[Strip]] = {}
 
     @property
     def current(self) -> Item | None:
@@ -71,7 +75,7 @@ class Rows(ScrollView, Painter, Generic[Item], can_focus=True, inherit_bindings=
 
     @property
     def page(self) -> int:
-        """How many rows are in sight."""
+        """How many lines of rows are in sight."""
         return max(1, self.size.height - self._top)
 
     def show(
@@ -87,7 +91,6 @@ class Rows(ScrollView, Painter, Generic[Item], can_focus=True, inherit_bindings=
             found = ((at, items[at]) for at in range(len(items)))
             cursor = next((at for at, it in found if it and key(it) == key(before)), None)
         self._columns, self.items, self._empty = columns, items, empty
-        self._grid = None
         self.redraw()
         if cursor is None or cursor == self.cursor:
             self.cursor = max(0, min(self.cursor, len(items) - 1))
@@ -103,9 +106,15 @@ class Rows(ScrollView, Painter, Generic[Item], can_focus=True, inherit_bindings=
         self.show((), [], message)
 
     def redraw(self) -> None:
-        """Draw again, after rows have arrived or their number has changed."""
+        """Draw again, after rows have arrived or the width has changed."""
+        grid = self._grid = Grid(self._columns, self.scrollable_content_region.width - 2)
+        places = range(len(self.items))
+        self._starts = range(len(self.items) + 1)
+        if any(column.wraps for column in grid.columns):
+            heights = (grid.height(item) if (item := self.items[at]) else 1 for at in places)
+            self._starts = list(accumulate(heights, initial=0))
         self._drawn.clear()
-        self.virtual_size = Size(0, len(self.items) + self._top)
+        self.virtual_size = Size(0, self._starts[-1] + self._top)
         self.refresh()
 
     def move_to(self, place: int) -> None:
@@ -119,6 +128,7 @@ class Rows(ScrollView, Painter, Generic[Item], can_focus=True, inherit_bindings=
         self._chosen_early = False
 
     def on_resize(self) -> None:
+        self.redraw()
         self._reveal()
 
     def render_line(self, y: int) -> Strip:
@@ -129,24 +139,19 @@ class Rows(ScrollView, Painter, Generic[Item], can_focus=True, inherit_bindings=
             line = Text(lines[at] if 0 <= at < len(lines) else "", "dim")
             line.align("center", width)
             return self.painted(line)
-        grid = self._grid_for(width)
         if y < self._top:
-            return self.painted(Text.assemble(" ", grid.header(*self.sort)))
-        at = y - self._top + self.scroll_offset.y
-        if at >= len(self.items):
+            return self.painted(Text.assemble(" ", self._grid.header(*self.sort)))
+        number = y - self._top + self.scroll_offset.y
+        if (at := self._row_at(number)) >= len(self.items):
             return self.painted(Text())
-        item = self.items[at]
         if at == self.cursor:
-            mark = ("▌", "blue") if self.has_focus else " "
-            line = Text.assemble(mark, "…" if item is None else grid.line(item))
-            return self.painted(line, self.get_component_rich_style("rows--cursor"))
-        if at not in self._drawn:
-            if len(self._drawn) > _CACHED_LINES:
+            mark = Text("▌" if self.has_focus else " ", "blue")
+            strips = self._strips(at, mark, self.get_component_rich_style("rows--cursor"))
+        elif not (strips := self._drawn.get(at, [])):
+            if len(self._drawn) > _CACHED_ROWS:
                 self._drawn.clear()
-            self._drawn[at] = self.painted(
-                Text.assemble(" ", "…" if item is None else grid.line(item))
-            )
-        return self._drawn[at]
+            strips = self._drawn[at] = self._strips(at, Text(" "))
+        return strips[number - self._starts[at]]
 
     def restyled(self) -> None:
         self._drawn.clear()
@@ -156,10 +161,10 @@ class Rows(ScrollView, Painter, Generic[Item], can_focus=True, inherit_bindings=
         if offset is None or not len(self.items):
             return
         if offset.y < self._top:
-            column = self._grid_for(self.scrollable_content_region.width).column_at(offset.x - 1)
+            column = self._grid.column_at(offset.x - 1)
             if column and column.sort and self._resort:
                 self.app.call_later(self._resort, column.sort)
-        elif (at := offset.y - self._top + self.scroll_offset.y) < len(self.items):
+        elif (at := self._row_at(offset.y - self._top + self.scroll_offset.y)) < len(self.items):
             self.move_to(at)
             if event.chain > 1:
                 self.app.call_later(self.action_choose)
@@ -175,23 +180,29 @@ class Rows(ScrollView, Painter, Generic[Item], can_focus=True, inherit_bindings=
 
     def action_page(self, pages: int) -> None:
         self.scroll_to(y=self.scroll_y + pages * self.page, animate=False, force=True)
-        self.move_to(self.cursor + pages * self.page)
+        self.move_to(self._row_at(self._starts[self.cursor] + pages * self.page))
 
     def action_jump(self, place: int) -> None:
         self.move_to(len(self.items) if place < 0 else place)
 
-    def _grid_for(self, width: int) -> Grid[Item]:
-        if self._grid is None or self._grid[0] != width:
-            self._grid = width, Grid(self._columns, width - 2)
-            self._drawn.clear()
-        return self._grid[1]
+    def _row_at(self, line: int) -> int:
+        return bisect_right(self._starts, line) - 1
+
+    def _strips(self, at: int, mark: Text, style: Style | None = None) -> list[Strip]:
+        item = self.items[at]
+        lines = [Text("…")] if item is None else self._grid.lines(item)
+        return [
+            self.painted(Text.assemble(" " if number else mark, line), style)
+            for number, line in enumerate(lines)
+        ]
 
     def _reveal(self) -> None:
-        """Keep a margin of rows around the cursor. After a long jump, put it in the middle."""
-        if not self.size.height:
+        """Keep a margin of lines around the cursor. After a long jump, put it in the middle."""
+        if not (self.size.height and len(self.items)):
             return
+        first, end = self._starts[self.cursor], self._starts[self.cursor + 1]
         top, margin = self.scroll_offset.y, min(2, (self.page - 1) // 2)
-        if not top - 1 <= self.cursor <= top + self.page:
-            top = self.cursor - self.page // 2
-        top = max(self.cursor + margin + 1 - self.page, min(top, self.cursor - margin))
-        self.scroll_to(y=top, animate=False, force=True)
+        if end < top or first > top + self.page:
+            top = first - self.page // 2
+        top = max(end + margin - self.page, min(top, first - margin))
+        self.scroll_to(y=min(top, first), animate=False, force=True)
