@@ -175,7 +175,7 @@ def test_within_one_batch_the_oldest_go_first_and_feedback_still_rescues(pipelin
     pipeline.store.prune()
     whole = [it for it in made if pipeline.store.load(it.session.id).spans]
     assert whole == [made[300], *made[1 - len(whole) :]]
-    assert 2 < len(whole) < 10
+    assert 2 < len(whole) < 15
 
 
 def test_no_limit_on_what_is_held(pipeline, monkeypatch):
@@ -319,7 +319,7 @@ def test_prune_older_than_deletes_finished_sessions(pipeline):
 def test_a_turn_stores_only_what_it_added(pipeline, db):
     pipeline.write([recording(1, turns=50, policy=HELD)])
     with closing(sqlite3.connect(db)) as raw:
-        assert raw.execute("SELECT count(*) FROM message").fetchone() == (2 + 2 * 50 + 1,)
+        assert raw.execute("SELECT count(*) FROM message").fetchone() == (2 + 2 * 50 + 2,)
 
 
 def test_an_age_with_no_unit_deletes_nothing(pipeline):

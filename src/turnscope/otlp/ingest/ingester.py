@@ -220,7 +220,7 @@ class Ingester:
         complete: bool,
     ) -> None:
         is_new = not grouping.tree.nodes and not grouping.stamp
-        placement = grouping.add([_node(span) for span in records.values()], complete)
+        placement = grouping.add([TraceNode.of(span) for span in records.values()], complete)
         changes.moves |= placement.moves
         changes.emptied += placement.emptied
         changes.divided |= placement.divided.difference(placement.emptied)
@@ -351,8 +351,3 @@ def _agent_name(grouping: Grouping, root: TraceNode, session: Session) -> str:
         return min(named, key=lambda node: node.start_ns).name
     service = label(mapping(session.resource).get("service.name")) or "unknown_service"
     return root.name if service.startswith("unknown_service") else service
-
-
-def _node(span: AnySpan) -> TraceNode:
-    kind = str(span.__struct_config__.tag)
-    return TraceNode(span.id, span.parent_id, kind, span.name, span.start_ns or 0, span.end_ns or 0)

@@ -172,6 +172,7 @@ class StoredSpan(Row, table=True):
     running: bool
     body: str
     refs: str | None
+    frame: bytes | None
 
 
 class StoredMessage(Row, table=True):

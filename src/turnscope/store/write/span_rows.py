@@ -5,27 +5,28 @@ import sqlite3
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
-from turnscope.records import AgentSpan, AnySpan, Message, ModelSpan, ToolSpan, ToolSpec
+from turnscope.records import AgentSpan, AnySpan, Message, ModelSpan, OtherSpan, ToolSpan, ToolSpec
 from turnscope.store.database import LIST, listed
+from turnscope.store.write.span_frames import CallFrame, Frame, Ref, encode_frame, read_frame
 
-# A tool's result this long is stored apart, once for its span and every message that returns it.
+# A result this long is stored apart, once for its span and every message that returns it.
 SHARED_RESULT_CHARS = 200
-
-# A message's hash, or the hashes of a tool's message without its text, and of that text.
-_Ref = int | tuple[int, int]
+# These stand in a reference for the hash of a message that has only a role besides its text.
+_PLAIN_ROLES = {"user": 0, "assistant": 1, "system": 2}
+_LEFT_OUT: Any = msgspec.UNSET  # of a body, for a field that has no default
 
 _encode = msgspec.json.Encoder().encode
 _decode_span = msgspec.json.Decoder(AnySpan).decode
-_decode_refs = msgspec.json.Decoder(tuple[list[_Ref], list[int], int | None]).decode
-_decode_exchange = msgspec.json.Decoder(list[_Ref]).decode
+_decode_exchange = msgspec.json.Decoder(list[Ref]).decode
 _decode_message = msgspec.json.Decoder(Message).decode
 _decode_tools = msgspec.json.Decoder(tuple[ToolSpec, ...]).decode
+_decode_text = msgspec.json.Decoder(str).decode
 
 
 class EncodedSpan(NamedTuple):
@@ -34,7 +35,7 @@ class EncodedSpan(NamedTuple):
     id: str
     running: bool
     body: bytes
-    refs: bytes  # empty if it has none
+    frame: bytes
     hashes: list[int]
 
 
@@ -45,8 +46,10 @@ class SpanBatch:
         self._bodies: dict[int, bytes] = {}
         self._tools: tuple[ToolSpec, ...] | None = None
         self._tools_hash = 0
+        self._setup: tuple[object, ...] = ()
+        self._setup_hash = 0
         self._stored: set[int] = set()
-        self._spans: list[tuple[int, str, int, str, str]] = []
+        self._spans: list[tuple[int, str, int, str, bytearray]] = []
         self._messages: list[tuple[int, str]] = []
         self._uses: list[tuple[int, str]] = []
 
@@ -56,25 +59,41 @@ class SpanBatch:
         for span in spans:
             if span.id in rows and not rows[span.id].running:
                 continue
-            span_id, refs = span.id, b""  # the id has a column, so a copy leaves it out
             hashes: list[int] = []
-            if isinstance(span, ModelSpan):
-                added = [self._refer(message, hashes) for message in span.added]
-                output = [self._hash(message) for message in span.output]
-                hashes += output
-                if span.tools is not None:
-                    if span.tools is not self._tools:
-                        self._tools, self._tools_hash = span.tools, self._hash(span.tools)
-                    hashes.append(self._tools_hash)
-                refs = _encode((added, output, None if span.tools is None else self._tools_hash))
-                span = replace(span, id="", added=(), output=(), tools=None)
-            elif isinstance(span, ToolSpan) and _is_shared(span.result):
-                hashes.append(self._hash(span.result))
-                refs, span = b"%d" % hashes[0], replace(span, id="", result=None)
-            rows[span_id] = EncodedSpan(
-                span_id, span.status == "running", _encode(span), refs, hashes
-            )
+            content: CallFrame | int | None = None
+            rest = replace(span)  # for the body: what has no column, and is not in the frame
+            rest.id = ""
+            rest.parent_id = rest.start_ns = rest.end_ns = None
+            if isinstance(rest, ModelSpan):
+                content = self._take_shared(rest, hashes)
+            elif not isinstance(rest, OtherSpan) and _is_shared(rest.result):
+                content, rest.result = self._hash(rest.result, hashes), None
+            is_running = span.status == "running"
+            frame = encode_frame(span, content)
+            rows[span.id] = EncodedSpan(span.id, is_running, _encode(rest), frame, hashes)
         return list(rows.values())
+
+    def _take_shared(self, call: ModelSpan, hashes: list[int]) -> CallFrame:
+        """Move what calls have in common among the messages, and clear what a frame holds."""
+        added = [self._refer(message, hashes) for message in call.added]
+        output = [self._refer(message, hashes) for message in call.output]
+        setup = call.name, call.model, call.request_model, call.provider, call.parameters
+        if setup != self._setup:
+            shared = ModelSpan("", call.name, model=call.model, request_model=call.request_model)
+            shared.provider, shared.parameters = call.provider, call.parameters
+            self._setup, self._setup_hash = setup, self._hash(shared, [])
+        hashes.append(self._setup_hash)
+        frame = CallFrame(added, output, None, self._setup_hash)
+        if call.tools is not None:
+            if call.tools is not self._tools:
+                self._tools, self._tools_hash = call.tools, self._hash(call.tools, [])
+            frame.tools = self._tools_hash
+            hashes.append(self._tools_hash)
+        call.id = call.name = _LEFT_OUT
+        call.model = call.request_model = call.provider = call.parameters = None
+        call.base_id = call.usage = call.cost_usd = call.tools = None
+        call.kept, call.added, call.output = 0, (), ()
+        return frame
 
     def begin(self, db: sqlite3.Connection) -> None:
         """Learn which messages the store already has."""
@@ -85,10 +104,11 @@ class SpanBatch:
         """Queue a session's rows, and return how many bytes they add to the store."""
         size = 0
         used: dict[int, None] = {}
-        for span_id, running, body, refs, hashes in rows:
-            # The driver binds int and str at once, and looks for an adapter for any other type.
-            self._spans.append((session_key, span_id, int(running), body.decode(), refs.decode()))
-            size += len(body)
+        for span_id, running, body, frame, hashes in rows:
+            # The driver binds these types at once, and looks for an adapter for any other.
+            row = session_key, span_id, int(running), body.decode(), bytearray(frame)
+            self._spans.append(row)
+            size += len(body) + len(frame)
             for digest in hashes:
                 used[digest] = None
         return size + self._use(session_key, used)
@@ -96,10 +116,9 @@ class SpanBatch:
     def insert(self, db: sqlite3.Connection) -> None:
         """Write what was queued."""
         db.executemany(
-            "INSERT INTO span (session_key, id, running, body, refs)"
-            " VALUES (?, ?, ?, ?, nullif(?, ''))"
+            "INSERT INTO span (session_key, id, running, body, frame) VALUES (?, ?, ?, ?, ?)"
             " ON CONFLICT (session_key, id) DO UPDATE"
-            " SET running = excluded.running, body = excluded.body, refs = excluded.refs"
+            " SET running = excluded.running, body = excluded.body, frame = excluded.frame"
             " WHERE running",
             self._spans,
         )
@@ -127,18 +146,19 @@ class SpanBatch:
                 size += len(self._bodies[digest])
         return size
 
-    def _refer(self, message: Message, hashes: list[int]) -> _Ref:
-        if message.role == "tool" and _is_shared(message.content):
-            pair = self._hash(replace(message, content="")), self._hash(message.content)
-            hashes += pair
-            return pair
-        hashes.append(self._hash(message))
-        return hashes[-1]
+    def _refer(self, message: Message, hashes: list[int]) -> Ref:
+        role, text = message.role, message.content
+        if role in _PLAIN_ROLES and message == Message(role, text):
+            return _PLAIN_ROLES[role], self._hash(text, hashes)
+        if role == "tool" and _is_shared(text):
+            return self._hash(replace(message, content=""), hashes), self._hash(text, hashes)
+        return self._hash(message, hashes)
 
-    def _hash(self, content: object) -> int:
+    def _hash(self, content: object, hashes: list[int]) -> int:
         body = _encode(content)
         digest = xxh3_64_intdigest(body) - (1 << 63)  # SQLite's integers are signed
         self._bodies[digest] = body
+        hashes.append(digest)
         return digest
 
 
@@ -147,28 +167,57 @@ def _is_shared(result: object) -> bool:
 
 
 class _Shared:
-    """Rows of `message`, decoded."""
+    """Rows of `message`. Each is decoded once, however many spans use it."""
 
     def __init__(self, rows: Iterable[tuple[int, bytes]]) -> None:
-        self.messages: dict[int, Message] = {}
-        self.results: dict[int, str] = {}
-        self.tool_lists: dict[int | None, tuple[ToolSpec, ...]] = {}
-        for digest, body in rows:
-            if body.startswith(b"["):
-                self.tool_lists[digest] = _decode_tools(body)
-            elif body.startswith(b'"'):
-                self.results[digest] = msgspec.json.decode(body)
-            else:
-                self.messages[digest] = _decode_message(body)
+        self._bodies = dict(rows)
+        self._messages: dict[Ref, Message] = {n: Message(role) for role, n in _PLAIN_ROLES.items()}
+        self._tool_lists: dict[int, tuple[ToolSpec, ...]] = {}
 
-    def resolve(self, refs: Iterable[_Ref]) -> list[Message]:
-        messages = self.messages
-        return [
-            messages[ref]
-            if isinstance(ref, int)
-            else replace(messages[ref[0]], content=self.results[ref[1]])
-            for ref in refs
-        ]
+    def message(self, ref: Ref) -> Message:
+        if (message := self._messages.get(ref)) is None:
+            if isinstance(ref, int):
+                message = _decode_message(self._bodies[ref])
+            else:
+                message = replace(self.message(ref[0]), content=_decode_text(self._bodies[ref[1]]))
+            self._messages[ref] = message
+        return message
+
+    def span(self, body: bytes, frame: Frame) -> AnySpan:
+        content = frame.content
+        if isinstance(content, CallFrame) and content.setup is not None:
+            body = b"%b,%b" % (self._bodies[content.setup][:-1], body[1:])  # two objects as one
+        span: AnySpan = _decode_span(body)
+        if isinstance(span, ModelSpan) and isinstance(content, CallFrame):
+            span.added = tuple(map(self.message, content.added))
+            span.output = tuple(map(self.message, content.output))
+            if content.tools is not None:
+                if content.tools not in self._tool_lists:
+                    self._tool_lists[content.tools] = _decode_tools(self._bodies[content.tools])
+                span.tools = self._tool_lists[content.tools]
+        elif isinstance(span, AgentSpan | ToolSpan) and isinstance(content, int):
+            span.result = _decode_text(self._bodies[content])
+        return span
+
+
+def _hashes_in(refs: Iterable[Ref | None]) -> set[int]:
+    hashes: set[int] = set()
+    for ref in refs:
+        if ref is not None:
+            hashes.update([ref] if isinstance(ref, int) else ref)
+    return hashes.difference(_PLAIN_ROLES.values())
+
+
+def hashes_used(
+    db: sqlite3.Connection, session_key: int, span_ids: Collection[str] | None = None
+) -> set[int]:
+    """The hashes of the messages that a session's spans use, or that these of them do."""
+    query = "SELECT frame, refs FROM span WHERE session_key = ?"
+    if span_ids is None:
+        rows = db.execute(query, (session_key,))
+    else:
+        rows = db.execute(f"{query} AND id IN {LIST}", (session_key, listed(span_ids)))
+    return _hashes_in(ref for row in rows for ref in read_frame(*row).refs())
 
 
 def save_exchange(db: sqlite3.Connection, session_key: int, messages: Iterable[Message]) -> None:
@@ -182,15 +231,13 @@ def load_exchanges(db: sqlite3.Connection, keys: Iterable[int]) -> dict[int, lis
     """What `save_exchange` stored, for those of the sessions that have it."""
     query = f"SELECT session_key, refs FROM exchange WHERE session_key IN {LIST}"
     refs = {key: _decode_exchange(text) for key, text in db.execute(query, (listed(keys),))}
-    hashes: set[int] = set()
-    for ref in chain.from_iterable(refs.values()):
-        hashes.update([ref] if isinstance(ref, int) else ref)
+    hashes = _hashes_in(chain.from_iterable(refs.values()))
     query = f"SELECT hash, CAST(body AS BLOB) FROM message WHERE hash IN {LIST}"
     shared = _Shared(db.execute(query, (listed(hashes),)))
     exchanges = {}
     for key, its in refs.items():
         with suppress(KeyError):  # a message has gone with spans that moved to another session
-            exchanges[key] = shared.resolve(its)
+            exchanges[key] = list(map(shared.message, its))
     return exchanges
 
 
@@ -199,18 +246,14 @@ def load_spans(db: sqlite3.Connection, session_key: int) -> list[AnySpan]:
     query = "SELECT hash, CAST(body AS BLOB) FROM message_use JOIN message USING (hash)"
     shared = _Shared(db.execute(f"{query} WHERE session_key = ?", (session_key,)))
     spans = []
-    for span_id, body, refs in db.execute(
-        "SELECT id, CAST(body AS BLOB), refs FROM span WHERE session_key = ? ORDER BY key",
+    for span_id, body, frame, refs in db.execute(
+        "SELECT id, CAST(body AS BLOB), frame, refs FROM span WHERE session_key = ? ORDER BY key",
         (session_key,),
     ):
-        span = _decode_span(body)
+        span = shared.span(body, decoded := read_frame(frame, refs))
         span.id = span_id
-        if refs and isinstance(span, ToolSpan):
-            span.result = shared.results[int(refs)]
-        elif isinstance(span, ModelSpan):
-            added, output, tools = _decode_refs(refs)
-            span.added, span.output = tuple(shared.resolve(added)), tuple(shared.resolve(output))
-            span.tools = shared.tool_lists.get(tools)
+        if frame:
+            decoded.restore(span)
         spans.append(span)
     return in_order(spans)
 

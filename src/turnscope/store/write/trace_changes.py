@@ -13,12 +13,11 @@ from turnscope.store.database import LIST, listed
 from turnscope.store.store import Store
 from turnscope.store.write import thinning
 from turnscope.store.write.session_rows import EncodedBatch, known_keys, read_session
-from turnscope.store.write.span_rows import SpanBatch, load_spans
+from turnscope.store.write.span_rows import SpanBatch, hashes_used, load_spans
 from turnscope.store.write.summary_rows import remember_thinned
 from turnscope.store.write.trace_shapes import Stamp, read_stamps
 
 _LONG_SPANS = 500
-_HASHES = "SELECT atom FROM span, json_tree(refs) WHERE session_key = :key AND atom IS NOT NULL"
 
 
 class TraceChanges(Struct):
@@ -107,16 +106,15 @@ def _give_whole_inputs(db: sqlite3.Connection, key: int, leaving: Collection[str
 def _move(
     db: sqlite3.Connection, moves: Mapping[tuple[str, str], list[str]], keys: Mapping[str, int]
 ) -> None:
-    chosen = f"span.id IN {LIST.replace('?', ':spans')}"
     for (source, target), span_ids in moves.items():
         _reopen_if_thinned(db, keys[target])
-        values = {"key": keys[source], "target": keys[target], "spans": listed(span_ids)}
         db.execute(
-            f"INSERT OR IGNORE INTO message_use SELECT :target, atom FROM ({_HASHES} AND {chosen})",
-            values,
+            "INSERT OR IGNORE INTO message_use SELECT ?, value FROM json_each(?)",
+            (keys[target], listed(hashes_used(db, keys[source], span_ids))),
         )
         moved = db.execute(
-            f"UPDATE span SET session_key = :target WHERE session_key = :key AND {chosen}", values
+            f"UPDATE span SET session_key = ? WHERE session_key = ? AND id IN {LIST}",
+            (keys[target], keys[source], listed(span_ids)),
         ).rowcount
         # Bytes are only an estimate for `hold_mb`, so they go over in proportion.
         (size,) = db.execute(
@@ -145,8 +143,8 @@ def _release_messages(db: sqlite3.Connection, key: int) -> None:
 
     This reads the whole session, so it waits until the session has ended.
     """
-    query = f"SELECT hash FROM message_use WHERE session_key = :key AND hash NOT IN ({_HASHES})"
-    released = db.execute(query, {"key": key}).fetchall()
+    query = f"SELECT hash FROM message_use WHERE session_key = ? AND hash NOT IN {LIST}"
+    released = db.execute(query, (key, listed(hashes_used(db, key)))).fetchall()
     db.executemany(
         "DELETE FROM message_use WHERE session_key = ? AND hash = ?",
         [(key, digest) for (digest,) in released],

@@ -6,19 +6,20 @@ The span table is the only record of a trace's shape, so there is no index to ke
 import sqlite3
 from collections.abc import Collection
 
-from msgspec import Struct, field, json
+from msgspec import Struct, field
 
-from turnscope.records import Session
+from turnscope.records import AnySpan, Session
 from turnscope.store.database import LIST, listed
 from turnscope.store.store import Store
 from turnscope.store.write.session_rows import SPAN_ID_BYTES, known_keys, read_session
+from turnscope.store.write.span_rows import load_spans
 
 # Changes whenever a trace gains spans, or one of its sessions is thinned or deleted.
 Stamp = tuple[int, ...]
 
 
 class TraceNode(Struct, gc=False):
-    """A span's place in its trace. Its first fields are named as a stored span's are."""
+    """A span's place in its trace."""
 
     id: str
     parent_id: str | None = None
@@ -30,8 +31,11 @@ class TraceNode(Struct, gc=False):
     pinned: bool = False  # thinned, or written by a tracer: it never moves
     agent: str | None = None  # the outermost agent span that is known to be at or above it
 
-
-_decode_node = json.Decoder(TraceNode).decode
+    @classmethod
+    def of(cls, span: AnySpan, session_id: str | None = None) -> "TraceNode":
+        """The place of a span that has been read."""
+        kind, times = str(span.__struct_config__.tag), (span.start_ns or 0, span.end_ns or 0)
+        return cls(span.id, span.parent_id, kind, span.name, *times, session_id)
 
 
 class StoredTrace(Struct):
@@ -70,7 +74,7 @@ def read_traces(store: Store, trace_ids: Collection[str]) -> dict[str, StoredTra
             trace.roots[session_id] = root_id = read_session(db, key).root_id
             trace.shared |= source != "otlp"
             if source == "otlp" and detail == "whole":
-                trace.nodes += _nodes(db, key, session_id)
+                trace.nodes += [TraceNode.of(span, session_id) for span in load_spans(db, key)]
             else:
                 start_ns = start_ns or 0
                 end_ns = start_ns + int((duration_ms or 0) * 1e6)
@@ -95,15 +99,6 @@ def sessions_of(store: Store, trace_id: str) -> list[str]:
     with store.database.reading() as db:
         query = "SELECT id FROM session WHERE source = 'otlp' AND trace_id = ?"
         return [session_id for (session_id,) in db.execute(query, (trace_id,))]
-
-
-def _nodes(db: sqlite3.Connection, key: int, session_id: str) -> list[TraceNode]:
-    nodes = []
-    query = "SELECT id, CAST(body AS BLOB) FROM span WHERE session_key = ?"
-    for span_id, body in db.execute(query, (key,)):
-        nodes.append(node := _decode_node(body))
-        node.id, node.session = span_id, session_id
-    return nodes
 
 
 def _pinned_nodes(db: sqlite3.Connection, key: int, root: TraceNode) -> list[TraceNode]:
