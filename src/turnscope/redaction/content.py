@@ -13,16 +13,15 @@ from turnscope.lazy import lazy_property
 from turnscope.records import Json, ToolSpec
 from turnscope.redaction import pieces
 from turnscope.redaction.cache import Cache
-from turnscope.redaction.context import PIECES
 from turnscope.redaction.edits import apply
 from turnscope.redaction.escapes import Flattened
 from turnscope.redaction.hashed import HashedValues
 from turnscope.redaction.memory import Learned, Memory
 from turnscope.redaction.people.known import KINDS, People, might_come_back, vocabulary
 from turnscope.redaction.people.spellings import name_words
-from turnscope.redaction.rules.rule import compiled, matcher
+from turnscope.redaction.rules.rule import compiled
 from turnscope.redaction.scanner import Scanner
-from turnscope.redaction.triggers import NOTHING
+from turnscope.redaction.sieve import matcher
 from turnscope.redaction.values import encodable, encodable_text, shortened
 from turnscope.settings import Settings
 
@@ -211,23 +210,16 @@ class Content:
 
     def _scan(self, text: str, scanner: Scanner, memory: Memory | None) -> _Scanned:
         text = text if text.isascii() else encodable_text(text)
-        plan = scanner.plan(text)
-        if (
-            plan is NOTHING
-            and scanner is self._scanner
-            and not (memory or self._settings.redact_with)
-        ):
-            return text, (), False
         learned: Learned = []
-        redacted = scanner.redact(text, plan, memory, learned)
+        redacted, has_pieces = scanner.redact(text, memory, learned)
         if learned and (secrets := [entry for entry in learned if entry[1] not in KINDS]):
             own = Memory(secrets)
             if scanner.recalls(redacted, own, ()):  # a value can come twice
                 own.learn(memory.since(0) if memory else ())
-                redacted = scanner.redact(text, plan, own, [])
+                redacted, _ = scanner.redact(text, own, [])
         if self._settings.redact_with:
             redacted = scanner.rewrite(redacted, self._plug_in)
-        return redacted, learned or (), PIECES in plan.whole_text
+        return redacted, learned or (), has_pieces
 
     def _plug_in(self, text: str) -> str:
         assert self._settings.redact_with

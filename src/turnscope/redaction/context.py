@@ -12,34 +12,29 @@ from turnscope.redaction.names import KeyNames
 from turnscope.redaction.people import keyed, keys, known
 from turnscope.redaction.people.spellings import name_words
 from turnscope.redaction.rules import Hit, columns, formats
-from turnscope.redaction.rules.rule import compiled, matcher
-from turnscope.redaction.triggers import NOTHING, Plan
+from turnscope.redaction.rules.rule import compiled
+from turnscope.redaction.sieve import Sieve
+from turnscope.redaction.triggers import Plan
 
-# The first of each pair joins the pass that every text takes, so it is short and has few repeats:
-# they multiply the states that RE2 has to build. The second is tried where the first has matched.
-_SIGNS = (
-    (keys.HINT, keyed.KEY_TRIGGER),
-    (keyed.BARE_TRIGGER, keys.RECORD_TRIGGER),
-    (keyed.INTRODUCTION_TRIGGER, None),
-    (keyed.TABLE_HINT, keyed.TABLE_TRIGGER),
-    (keyed.ROWS_HINT, keyed.ROWS_TRIGGER),
-    (formats.HINT, formats.TRIGGER),
-    (keys.ESCAPED_HINT, None),
-    (pieces.HINT, pieces.TRIGGER),
+_KEYS, _BARE_KEYS, _INTRODUCTIONS, _TABLES, _ROWS, _FORMATS, _ESCAPED, PIECES = range(8)
+# Every text is searched for the first of each pair, so that one is short and has few repeats.
+_SIGNS = Sieve(
+    {
+        _KEYS: (keys.HINT, keyed.KEY_TRIGGER),
+        _BARE_KEYS: (keyed.BARE_TRIGGER, keys.RECORD_TRIGGER),
+        _INTRODUCTIONS: (keyed.INTRODUCTION_TRIGGER,),
+        _TABLES: (keyed.TABLE_HINT, keyed.TABLE_TRIGGER),
+        _ROWS: (keyed.ROWS_HINT, keyed.ROWS_TRIGGER),
+        _FORMATS: (formats.HINT, formats.TRIGGER),
+        _ESCAPED: (keys.ESCAPED_HINT,),
+        PIECES: (pieces.HINT, pieces.TRIGGER),
+    }
 )
-HINTS = [hint for hint, _ in _SIGNS]
-_KEYS, _BARE_KEYS, _INTRODUCTIONS, _TABLES, _ROWS, _FORMATS, _ESCAPED, PIECES = range(len(_SIGNS))
 
 
-def confirmed(plan: Plan, text: str) -> Plan:
-    """The plan without the hints that a closer look does not bear out."""
-    data = text.encode()
-    signs = [it for it in plan.whole_text if not (more := _SIGNS[it][1]) or matcher(more)(data)]
-    if len(signs) == len(plan.whole_text):
-        return plan
-    if signs or plan.has_markers or plan.reads_values:
-        return plan._replace(whole_text=frozenset(signs))
-    return NOTHING
+def signs_in(text: str) -> frozenset[int]:
+    """Which of the ways to read a whole text are worth trying."""
+    return _SIGNS.passed(text.encode())
 
 
 class ContextReader:
@@ -61,16 +56,14 @@ class ContextReader:
         self._kind_of = lru_cache(maxsize=1024)(self._kind_of_key)
         self._marked = lru_cache(maxsize=1024)(self._mark)
 
-    def edits(self, text: str, plan: Plan, learned: Learned) -> list[Edit]:
+    def edits(self, text: str, plan: Plan, signs: frozenset[int], learned: Learned) -> list[Edit]:
         """Mask people, and the secrets of some formats."""
-        signs = plan.whole_text
         if signs == {PIECES}:
             return []
         flat = Flattened(text)
         has_look_alikes = plan.has_look_alikes or _ESCAPED in signs
         if _ESCAPED in signs:
-            hinted = plan._replace(whole_text=frozenset(matcher(*HINTS)(flat.text.encode())))
-            signs = confirmed(hinted, flat.text).whole_text
+            signs = signs_in(flat.text)
         if not signs:
             return []
         view = fold(flat.text) if has_look_alikes else flat.text

@@ -50,7 +50,7 @@ class Scanner:
         # The hidden names stay out of the triggers, so that every tool shares one RE2 set.
         names = assignments.trigger(KeyNames(settings.redact_keys, (), ()).spoken_endings)
         names += f"|{literals.TRIGGER}"
-        self._triggers = Triggers(names, self.markers.pattern, user_rules, context.HINTS)
+        self._triggers = Triggers(names, self.markers.pattern, user_rules)
         self._off = frozenset(settings.redact_off)
         self.context = ContextReader(
             self.markers, self._names, self._off, self._is_allowed, self._hide
@@ -62,16 +62,16 @@ class Scanner:
         )
         self._allowed = re.compile(allowed) if allowed else None
 
-    def plan(self, text: str) -> Plan:
-        """What is worth doing with a whole text."""
-        plan = self._triggers.plan(text)
-        return context.confirmed(plan, text) if plan.whole_text else plan
+    def redact(self, text: str, memory: Memory | None, learned: Learned) -> tuple[str, bool]:
+        """Return `text` with markers, and whether it holds a stream's pieces.
 
-    def redact(self, text: str, plan: Plan, memory: Memory | None, learned: Learned) -> str:
-        """Return `text` with markers, and add the values that keys gave away to `learned`."""
-        if plan is NOTHING and not (memory or self._hides):
-            return text
-        if context.PIECES in plan.whole_text:
+        The values that keys gave away are added to `learned`.
+        """
+        plan, signs = self._triggers.plan(text), context.signs_in(text)
+        if plan is NOTHING and not (signs or memory or self._hides):
+            return text, False
+        has_pieces = context.PIECES in signs
+        if has_pieces:
             edits = [
                 edit
                 for run in pieces.runs(text)
@@ -79,19 +79,18 @@ class Scanner:
             ]
             text = apply(text, sorted(edits))
         secrets = memory if memory and memory.markers else None
-        return self._edited(
-            text, self._in_whole(text, plan, secrets, learned), "", secrets, learned
-        )
+        edits = self._in_whole(text, plan, signs, secrets, learned)
+        return self._edited(text, edits, "", secrets, learned) if edits else text, has_pieces
 
     def identifier(self, text: str) -> str:
         """Redact an id, by its shape alone."""
         return self._edited(text, self._edits(text, "id", None, [], 0), "id", None, [])
 
     def _in_whole(
-        self, text: str, plan: Plan, memory: Memory | None, learned: Learned
+        self, text: str, plan: Plan, signs: frozenset[int], memory: Memory | None, learned: Learned
     ) -> list[Edit]:
-        in_context = self.context.edits(text, plan, learned) if plan.whole_text else None
-        if not plan.reads_values:
+        in_context = self.context.edits(text, plan, signs, learned) if signs else None
+        if not (plan.rules or plan.has_names or plan.has_escapes or plan.has_look_alikes):
             plan = NOTHING
         edits = self._edits(text, "", memory, learned, 0, plan)
         if in_context and not edits:
@@ -106,7 +105,8 @@ class Scanner:
         self, text: str, run: pieces.Run, memory: Memory | None, learned: Learned
     ) -> list[Edit]:
         whole = pieces.joined(text, run)
-        edits = self._in_whole(whole, self.plan(whole), memory, learned)
+        plan, signs = self._triggers.plan(whole), context.signs_in(whole)
+        edits = self._in_whole(whole, plan, signs, memory, learned)
         known = Memory([*(memory.since(0) if memory else ()), *learned]) if learned else memory
         if known and known.people:
             edits = merged([*edits, *self.context.recalled(whole, known.people)])

@@ -9,7 +9,8 @@ from turnscope.redaction.people import keys
 from turnscope.redaction.people.keys import BARE_ADDRESS, BARE_NAME, BIRTH_DATE, NAME, STREET
 from turnscope.redaction.people.spellings import DATE, street_lines
 from turnscope.redaction.rules import columns
-from turnscope.redaction.rules.rule import Hit, compiled, matcher
+from turnscope.redaction.rules.rule import Hit, compiled
+from turnscope.redaction.sieve import matcher
 
 _SIGN = (
     r"""["'*\]]{0,3} ?(?:=>|[:=：])(?:\*\*)?|>|(?: [\w:]+="[^"<>]*")>| is:? | on |[是为]"""

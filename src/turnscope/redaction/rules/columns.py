@@ -144,4 +144,5 @@ def aligned_cells(text: str, kinds_of: KindsOf) -> Iterator[Hit]:
 RULE = Rule(
     rf'[,|;\t] ?"?{_SECRET_HEADING}"? *[|\t\r\n]|(?:^|[,;\n])"?{_SECRET_HEADING}"?[,;\t]\S',
     partial(cells, kinds_of=_secret_kinds),
+    hint=r'(?i:sword|sswd|pwd|[i_ ]key|secret|token|密码)"? *[|\t\r\n,;]',
 )

@@ -33,7 +33,8 @@ _KEY = (
 )
 # Looser than the patterns: each counted repeat multiplies the states that RE2 has to build.
 _KEY_TRIGGER = (
-    rf"{'|'.join(_DISTINCT)}|(?:^|[^A-Za-z])(?:{'|'.join(_SHORT[:-2])}|SG\.|dp\.[ps]t\.)"
+    rf"{'|'.join(sorted(_DISTINCT))}"
+    rf"|(?:^|[^A-Za-z])(?:{'|'.join(sorted(_SHORT[:-2]))}|SG\.|dp\.[ps]t\.)"
     r"|AKI[AD]|ASIA[A-Z0-9]|ABIA|ACCA|LTAI|(?:dapi|key-|SK)[0-9a-f]{4}|\d:AA|ABSK|1//0"
     r"|(?:^|\W)(?:EAA|pat\w+\.[0-9a-f]{6}|[MNO][DTjz]\w+\.[\w-]{6}\.|re_[A-Za-z0-9]{8}_)|-us\d"
 )

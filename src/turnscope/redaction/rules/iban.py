@@ -4,7 +4,7 @@ import string
 from collections.abc import Iterator
 
 from turnscope.redaction.rules import cues
-from turnscope.redaction.rules.rule import Hit, Rule, compiled
+from turnscope.redaction.rules.rule import DIGITS, Hit, Rule, compiled
 
 _COUNTRIES_BY_LENGTH = {
     15: "NO",
@@ -78,5 +78,7 @@ def _is_numeric(code: str) -> bool:
 
 
 RULE = Rule(
-    r"(?:^|[^A-Za-z0-9]|IBAN)[A-Za-z]{2}\d\d[ -]?(?:[A-Za-z]{4}[ -]?\w|[A-Za-z]?\d{3})", _ibans
+    r"(?:^|[^A-Za-z0-9]|IBAN)[A-Za-z]{2}\d\d[ -]?(?:[A-Za-z]{4}[ -]?\w|[A-Za-z]?\d{3})",
+    _ibans,
+    hint=DIGITS,
 )

@@ -9,7 +9,8 @@ from itertools import pairwise
 
 from turnscope.redaction.rules import cues
 from turnscope.redaction.rules.columns import Columns
-from turnscope.redaction.rules.rule import Hit, Rule, compiled, matcher
+from turnscope.redaction.rules.rule import DIGITS, Hit, Rule, compiled
+from turnscope.redaction.sieve import matcher
 
 _GAP = r"(?:[ .\-/]|/ |  | [-/] |[ .-]?\(|\)[ .-]?)"
 # The look-ahead spares the many gaps being tried where none can start.
@@ -364,6 +365,6 @@ _PLAIN = r"(?:^|[^\d_])\d{6}|(?i:phone|mobile|tel|ssn)_\d|\d{4}[ ./-]\d{3}|\d\d[
 _CUES = rf"{cues.trigger(cues.PHONE, cues.CONTACT, cues.SSN)}|{cues.ADDRESSEE_KEY}\d{{2}}"
 
 RULES = (
-    Rule(_SHAPED, partial(_numbers, False), group="numbers"),
-    Rule(_PLAIN, partial(_numbers, True), group="numbers", cues=_CUES),
+    Rule(_SHAPED, partial(_numbers, False), group="numbers", hint=DIGITS),
+    Rule(_PLAIN, partial(_numbers, True), group="numbers", cues=_CUES, hint=DIGITS),
 )
