@@ -72,6 +72,8 @@ class FileHold:
             self._users -= 1
             if self._users == 0 and not keep_wal:
                 _set_lock(self._file, _DATABASE_IN_USE, held=False)
+                if self._shared_memory:  # by which newer SQLite also tells if it is the last
+                    _set_lock(self._shared_memory, _SHARED_MEMORY_IN_USE, held=False)
             if db:
                 db.close()
             if self._users == 0:
