@@ -10,9 +10,11 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.0002, 0.01
+_LAST_MOMENT_S = 0.5
 
 
 def is_under_gevent(module: str = "threading") -> bool:
@@ -31,6 +33,7 @@ def _unpatched(module: str, name: str) -> Any:
 
 sleep: Callable[[float], None] = _unpatched("time", "sleep")
 thread_id: Callable[[], int] = _unpatched("_thread", "get_ident")
+_system_thread_id = _unpatched("_thread", "get_native_id")
 _new_lock = _unpatched("_thread", "allocate_lock")
 _start_thread = _unpatched("_thread", "start_new_thread")
 
@@ -46,6 +49,7 @@ class BackgroundThread:
         self.name = name
         self._work = work
         self._alive = _new_lock()
+        self._system_id = 0
 
     def start(self) -> bool:
         """False where no thread can start, as when Python 3.12 is exiting."""
@@ -69,8 +73,12 @@ class BackgroundThread:
         """Wait at most this long for its end."""
         if self._alive.acquire(True, timeout_s):
             self._alive.release()
+            # Python warns of a fork for as long as the system lists the thread.
+            listed = Path(f"/proc/self/task/{self._system_id}")
+            wait_until(lambda: not listed.exists(), _LAST_MOMENT_S)
 
     def _run(self) -> None:
+        self._system_id = _system_thread_id()
         running_threads[thread_id()] = self
         try:
             self._work()
