@@ -1,32 +1,33 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 
 .PHONY: demo test check bench
 
-demo: .venv/installed
+demo: $(VENV)/installed
 	$(BIN)/turnscope demo
 
-test: .venv/dev-installed
+test: $(VENV)/dev-installed
 	$(BIN)/pytest -n auto
 
-check: .venv/dev-installed
+check: $(VENV)/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/dev-installed
+bench: $(VENV)/dev-installed
 	$(BIN)/python -m benchmarks
 
 $(BIN)/pip:
-	@echo 'Making a virtual environment in .venv'
-	$(PYTHON) -m venv .venv
+	@echo 'Making a virtual environment in $(VENV)'
+	$(PYTHON) -m venv $(VENV)
 
-.venv/installed: pyproject.toml | $(BIN)/pip
-	@echo 'Installing turnscope and what it needs into .venv. The first time takes a minute or two.'
+$(VENV)/installed: pyproject.toml | $(BIN)/pip
+	@echo 'Installing turnscope and what it needs into $(VENV). The first time takes a minute or two.'
 	$(BIN)/pip install --editable .
 	touch $@
 
-.venv/dev-installed: pyproject.toml | $(BIN)/pip
+$(VENV)/dev-installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --editable '.[dev]'
-	touch $@ .venv/installed
+	touch $@ $(VENV)/installed
