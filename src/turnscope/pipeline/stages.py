@@ -92,15 +92,14 @@ class Pipeline:
             self._maintain_at = 0
 
     def _diagnose(self, batch: EncodedBatch, later: Collection[str] = ()) -> None:
-        scrubbed = self.store.scrubbed
         for recording in batch.scrubbing:
             if recording.scrub:
-                recording.scrub.done(scrubbed.took_s)
-        self._wal_is_unscrubbed |= scrubbed.is_in_wal
+                recording.scrub.done(batch.scrubbing_s)
+        self._wal_is_unscrubbed |= batch.leaves_text_in_wal
         # The spans are safe. If the store refuses now, whoever comes next diagnoses them.
         with suppress(StoreError):
             due = [session_id for session_id in batch.ended if session_id not in later]
-            due += [it for it in dict.fromkeys(scrubbed.changed) if it not in batch.recordings]
+            due += [it for it in batch.scrubbed if it not in batch.recordings]
             diagnose_stored(self.store, due, batch.whole, only_small=True)
         self._scrub_wal()
         self.rules.submit(batch.ended)

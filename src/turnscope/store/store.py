@@ -43,7 +43,6 @@ class Store:
         self.path = self.database.path
         self.settings = settings or Settings()
         self.presence = Presence(self.path)
-        self.scrubbed = scrubbing.Scrubbed()  # by the latest write
         self._weigh_at = 0.0
         self._sweep_feedback_at = 0.0
         self._crowded: list[int] = []  # what the last weighing found, and is still to be thinned
@@ -99,7 +98,7 @@ class Store:
     def write_batch(self, db: sqlite3.Connection, batch: EncodedBatch, has_rules: bool) -> None:
         """The part of `write` that is inside its transaction."""
         batch.write(db, cache(self.presence.announce), has_rules)
-        self.scrubbed = scrubbing.scrub_earlier(db, batch)
+        scrubbing.scrub_earlier(db, batch)
         self._written += len(batch.ended)
         if self.settings.export is not None:
             outbox.enqueue(db, self._route, batch.recordings)

@@ -4,7 +4,6 @@ import sqlite3
 import time
 
 import msgspec
-from msgspec import Struct, field
 
 from turnscope.errors import warn_once
 from turnscope.records import Recording, Scrub, Session
@@ -56,20 +55,12 @@ _ALL_NOTES = " UNION ALL ".join(
 )
 
 
-class Scrubbed(Struct):
-    """What came of one transaction's scrubs."""
-
-    changed: list[str] = field(default_factory=list)  # sessions, now due to be diagnosed again
-    is_in_wal: bool = False  # whether the WAL may hold text from before
-    took_s: float = 0.0
-
-
-def scrub_earlier(db: sqlite3.Connection, batch: EncodedBatch) -> Scrubbed:
+def scrub_earlier(db: sqlite3.Connection, batch: EncodedBatch) -> None:
     """Apply the scrubs of recordings that were just written, in the same transaction.
 
     So no session is diagnosed, and then forwarded, with a value that is known to be hidden.
     """
-    scrubbed, started = Scrubbed(), time.monotonic()
+    started = time.monotonic()
     conversations: set[str | None] = {None}
     # The latest scrub of a conversation covers the others.
     for recording in reversed(batch.scrubbing):
@@ -87,15 +78,14 @@ def scrub_earlier(db: sqlite3.Connection, batch: EncodedBatch) -> Scrubbed:
                 if conversation or not is_clean or session.source == "otlp":
                     related = _related(db, session, conversation)
                     unclean = [it for it in related if it[1] != session.id or not is_clean]
-                    _scrub_all(db, unclean, session, scrub, batch, scrubbed)
+                    _scrub_all(db, unclean, session, scrub, batch)
             if shared := _learned_elsewhere(db, recording, scrub):
-                _scrub_all(db, _related(db, session, None), session, shared, batch, scrubbed)
+                _scrub_all(db, _related(db, session, None), session, shared, batch)
         except sqlite3.Error:
             raise
         except Exception as error:
             warn_once("redact a session's earlier text", error)
-    scrubbed.took_s = time.monotonic() - started
-    return scrubbed
+    batch.scrubbing_s = time.monotonic() - started
 
 
 def _share(db: sqlite3.Connection, conversation: str | None, scrub: Scrub) -> None:
@@ -129,15 +119,14 @@ def _scrub_all(
     written: Session,
     scrub: Scrub,
     batch: EncodedBatch,
-    scrubbed: Scrubbed,
 ) -> None:
     for key, session_id, revision in sessions:
         # A running call's row has been replaced by now, but the WAL has it still.
-        scrubbed.is_in_wal |= session_id == written.id and revision > FIRST_REVISION
+        batch.leaves_text_in_wal |= session_id == written.id and revision > FIRST_REVISION
         try:
             if _scrub_session(db, key, scrub):
-                scrubbed.changed.append(session_id)
-                scrubbed.is_in_wal = True
+                batch.scrubbed[session_id] = None
+                batch.leaves_text_in_wal = True
                 batch.whole.pop(session_id, None)
         except sqlite3.Error:
             raise
@@ -161,7 +150,9 @@ def _related(
 def _scrub_session(db: sqlite3.Connection, key: int, scrub: Scrub) -> bool:
     def is_found(query: str) -> bool:
         # The bar keeps two rows from looking like two events of one stream.
-        return scrub.finds("\n|\n".join(text for (text,) in db.execute(query, {"key": key})))
+        joined = f"WITH texts (text) AS ({query}) SELECT group_concat(text, :bar) FROM texts"
+        [(text,)] = db.execute(joined, {"key": key, "bar": "\n|\n"})
+        return scrub.finds(text or "")
 
     before = db.total_changes
     if is_found(_DETAIL):

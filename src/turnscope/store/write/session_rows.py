@@ -110,6 +110,10 @@ class EncodedBatch:
         self.ended = [id_ for id_, it in self.recordings.items() if it.session.state != "running"]
         # Once written: the ended sessions that are all in this batch, and so need no reading back.
         self.whole: dict[str, Recording] = {}
+        # What came of the scrubs: the sessions that they changed, and how long they took.
+        self.scrubbed: dict[str, None] = {}
+        self.scrubbing_s = 0.0
+        self.leaves_text_in_wal = False
         self._spans = SpanBatch()
         self._rows = {id_: self._spans.encode(it.spans) for id_, it in self.recordings.items()}
 
@@ -208,7 +212,7 @@ class EncodedBatch:
             if spans and detail == "none":
                 summary_rows.remember_thinned(db, key)
                 detail = "partial"
-            has_news = detections.save_all(db, key, session.found)
+            has_news = session.found and detections.save_all(db, key, session.found)
             session.found = ()
             is_running = session.state == "running"
             if not (spans or has_news) and (session == stored or is_running or detail == "none"):

@@ -13,6 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 from turnscope.records import AgentSpan, AnySpan, Message, ModelSpan, OtherSpan, ToolSpan, ToolSpec
 from turnscope.store.database import LIST, listed
+from turnscope.store.write.bulk import execute_rows
 from turnscope.store.write.span_frames import CallFrame, Frame, Ref, encode_frame, read_frame
 
 # A result this long is stored apart, once for its span and every message that returns it.
@@ -51,7 +52,7 @@ class SpanBatch:
         self._stored: set[int] = set()
         self._spans: list[tuple[int, str, int, str, bytearray]] = []
         self._messages: list[tuple[int, str]] = []
-        self._uses: list[tuple[int, str]] = []
+        self._uses: list[tuple[int, int]] = []
 
     def encode(self, spans: Iterable[AnySpan]) -> list[EncodedSpan]:
         """Encode one session's spans. Of two copies of a span, the first finished one counts."""
@@ -115,16 +116,16 @@ class SpanBatch:
 
     def insert(self, db: sqlite3.Connection) -> None:
         """Write what was queued."""
-        db.executemany(
-            "INSERT INTO span (session_key, id, running, body, frame) VALUES (?, ?, ?, ?, ?)"
+        execute_rows(
+            db,
+            "INSERT INTO span (session_key, id, running, body, frame) VALUES …"
             " ON CONFLICT (session_key, id) DO UPDATE"
             " SET running = excluded.running, body = excluded.body, frame = excluded.frame"
             " WHERE running",
             self._spans,
         )
-        db.executemany("INSERT INTO message (hash, body) VALUES (?, ?)", self._messages)
-        query = "INSERT OR IGNORE INTO message_use SELECT ?, value FROM json_each(?)"
-        db.executemany(query, self._uses)
+        execute_rows(db, "INSERT INTO message (hash, body) VALUES …", self._messages)
+        execute_rows(db, "INSERT OR IGNORE INTO message_use VALUES …", self._uses)
 
     def share(self, db: sqlite3.Connection, session_key: int, messages: Iterable[Message]) -> bytes:
         """Return references to a session's messages, after writing any that are not stored."""
@@ -136,10 +137,9 @@ class SpanBatch:
         return refs
 
     def _use(self, session_key: int, hashes: Collection[int]) -> int:
-        if hashes:
-            self._uses.append((session_key, listed(hashes)))
         size = 0
         for digest in hashes:
+            self._uses.append((session_key, digest))
             if digest not in self._stored:
                 self._stored.add(digest)
                 self._messages.append((digest, self._bodies[digest].decode()))
