@@ -22,6 +22,7 @@ _OPERATOR = r" (?:\|\||&&|\?\??|[=!]?==?|\+|(?:or|if) [\w.]+[(\[]|or (?:None|sel
 _DESCRIPTION = (
     r"[A-Z][A-Za-z]*(?: [A-Za-z]+){0,3}? (?:[Kk]ey|[Tt]oken|[Ss]ecret|password)\b(?! ?(?:[:=]|is ))"
 )
+_DOCUMENTED = r"(?:\A {4}|\t|//|#|\* |:param |``)[^:=]*[\w`*]: \Z"
 _TYPE_GOES_ON = r" (?:\| \w|= \S)"
 _DECLARATION = (
     r"(?:\b(?:var|let|const|val|final|type|auto|[Ss]tring) +(?:\w+ )?|^[+-]?[ \t]+|\t *|, )\Z"
@@ -33,6 +34,15 @@ _TEMPLATE = r".*(?:\$\{|\{\{|#\{|<%).*|\{[A-Za-z_][^{}]*\}|<[^<>]*>|%[a-z]|#(?:[
 def is_template(value: str) -> bool:
     """Whether a quoted value only marks where the real one goes, or is a colour."""
     return compiled(_TEMPLATE).fullmatch(value) is not None
+
+
+def describes(text: str, start: int) -> bool:
+    """Whether a sentence starts here, after a parameter's name in a docstring or a comment."""
+    line = text[max(0, start - _REACH_CHARS) : start].rpartition("\n")[2]
+    return bool(
+        compiled(_DOCUMENTED).search(line)
+        and compiled(r"[^\s,]+,?(?: [A-Za-z`'(-]+){2}(?![:=])").match(text, start)
+    )
 
 
 def is_code(text: str, start: int, value: str, name: str, sign: str, opening: str) -> bool:

@@ -9,7 +9,7 @@ from turnscope.redaction.escapes import Edit, Flattened, fold
 from turnscope.redaction.markers import Markers
 from turnscope.redaction.memory import Learned
 from turnscope.redaction.names import KeyNames
-from turnscope.redaction.people import keyed, keys, known
+from turnscope.redaction.people import keyed, keys, known, records
 from turnscope.redaction.people.spellings import name_words
 from turnscope.redaction.rules import Hit, columns, formats
 from turnscope.redaction.rules.rule import compiled
@@ -21,7 +21,7 @@ _KEYS, _BARE_KEYS, _INTRODUCTIONS, _TABLES, _ROWS, _FORMATS, _ESCAPED, PIECES = 
 _SIGNS = Sieve(
     {
         _KEYS: (keys.HINT, keyed.KEY_TRIGGER),
-        _BARE_KEYS: (keyed.BARE_TRIGGER, keys.RECORD_TRIGGER),
+        _BARE_KEYS: (keyed.BARE_TRIGGER, records.TRIGGER),
         _INTRODUCTIONS: (keyed.INTRODUCTION_TRIGGER,),
         _TABLES: (keyed.TABLE_HINT, keyed.TABLE_TRIGGER),
         _ROWS: (keyed.ROWS_HINT, keyed.ROWS_TRIGGER),
@@ -73,7 +73,7 @@ class ContextReader:
             hits += keyed.in_fields(view, self._kind_of)
         if _INTRODUCTIONS in signs:
             hits += keyed.in_introductions(view)
-        if _TABLES in signs:
+        if _TABLES in signs or _ROWS in signs:
             hits += keyed.in_tables(view, self._kind_of, columns.cells)
         if _ROWS in signs:
             hits += keyed.in_tables(

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from itertools import takewhile
 
-from turnscope.redaction.people import keys
+from turnscope.redaction.code import describes
+from turnscope.redaction.people import keys, records
 from turnscope.redaction.people.keys import BARE_ADDRESS, BARE_NAME, BIRTH_DATE, NAME, STREET
 from turnscope.redaction.people.spellings import DATE, street_lines
 from turnscope.redaction.rules import columns
@@ -14,41 +15,51 @@ from turnscope.redaction.sieve import matcher
 
 _SIGN = (
     r"""["'*\]]{0,3} ?(?:=>|[:=：])(?:\*\*)?|>|(?: [\w:]+="[^"<>]*")>| is:? | on |[是为]"""
-    r"""|["']\]?["']?,?\s+["']?(?:value|text)["']?[=:]"""  # a form's field, then what it holds
+    r"""|["']\]?["']?,?\s+["']?(?:value|text|number)["']?[=:]"""  # a form's field
+    r"""| value(?==")="""  # XML, as FHIR writes it
     r"""|["'],(?= ?["'][^"'\n]{1,80}["']\))"""  # a pair, as `dict.items()` prints it
 )
 _ESCAPED_SIGN = (
-    r"""(?:[\\"'*\]]* ?[:=：>]| is| on |[是为]|\\*["'][\]\\"',\s]+(?:value|text|[A-Z\d]))"""
+    r"""(?:[\\"'*\]]* ?[:=：>]| is| on | value=|[是为]"""
+    r"""|\\*["'][\]\\"',\s]+(?:value|text|number|[A-Z\d]))"""
 )
 _FIELD = (
-    r"(?:[ .-](?:number|no\.?|num|id|line|of|on|card|date|name"
+    r"(?:[ .\[-](?:number|no\.?|num|id|line\d?|of|on|card|date|name|first|last|given|family"
     rf"|address|security|insurance|identification|\d)){{0,2}}(?P<sign>{_SIGN})[ \t]{{0,8}}"
 )
 # Under these keys is an id as often as a name.
-_ROLE = "customer|passenger|patient|guest|recipient|contact|employee"
+_ROLE = (
+    "(?i:customer|passenger|patient|guest|recipient|contact|employee|holder|owner|requester"
+    "|applicant|beneficiary|buyer|(?:user|sender|owner)_?name)"
+)
+_FHIR_PATIENT = r"""Patient/[\w.-]+\\*",[\s\\n]*\\*"display"""
 _INTRODUCTION = (
     r"(?:[Mm]y name(?: is|'s|’s)|MY NAME IS|(?P<weak>\bI(?: am|'m|’m))) |我(?:的名字)?叫"
-    rf"""|(?P<role>["_'](?:{_ROLE})["']: ?["'])"""
+    rf"""|(?P<role>(?:{_ROLE}|{_FHIR_PATIENT})["']: ?["'])|(?:旅客|乘客|客户|患者)[:：] ?"""
 )
 
 KEY_TRIGGER = rf"(?i:{keys.KEY_TRIGGER}){_ESCAPED_SIGN}"
 INTRODUCTION_TRIGGER = (
-    r"(?i:my name(?: is|\\*'s|’s))|我(?:的名字)?叫|I(?: am|\\*'m|’m) [A-Z][a-z]+ [A-Z]"
-    rf"""|(?:{_ROLE})\\*["']: ?\\*["'][A-Z][a-z]+ [A-Z]"""
+    r"(?i:my name(?: is|\\*'s|’s))|我(?:的名字)?叫|[客户者][:：]"
+    r"|I(?: am|\\*'m|’m) [A-Z][a-z]+ [A-Z]"
+    rf"""|(?:{_ROLE}|display)\\*["']: ?\\*["'][A-Z][a-z]+ [A-Z]"""
 )
-BARE_TRIGGER = rf"""(?i:{keys.BARE_TRIGGER})[\\"'*]* ?[:=：]"""
+BARE_TRIGGER = rf"""(?i:{keys.BARE_TRIGGER})[\\"'*]* ?[:=：>]"""
 TABLE_HINT = (
     r"""(?i:name|dob|birth|address|street|passport|number|ssn|姓名)"? ?(?:[|\t]|,\S|\r?\n|\\[nt])"""
 )
 TABLE_TRIGGER = (
-    rf'(?:^|[,;\t\n"]|\| ?|\\[nt])(?i:{keys.KEY_TRIGGER}|{keys.COLUMN_TRIGGER})'
+    rf'(?:^|[,;\t\n"]|\| ?|\\[nt])(?i:{keys.KEY_TRIGGER}|{records.COLUMN_TRIGGER})'
     r'(?: *[|\t]|\r?\n|\\[nrt]|[,;][\pL_]|",")'
     rf"""| (?i:{keys.KEY_TRIGGER}) ?(?:\||\n|\\n)"""
 )
 # Headings in brackets, or lined up with spaces.
 _NEXT_HEADING = r"""(?:\\*["'][,\]]|, \w+[,)]|\)|  | \w+_\w|\n|\\n)"""
-ROWS_HINT = rf"(?i:(?:_|st|ll)name|dob|birth(?:_?date)?|[_\W]street){_NEXT_HEADING}"
-ROWS_TRIGGER = rf"(?i:{keys.KEY_TRIGGER}){_NEXT_HEADING}"
+_NAME_BESIDE = r"""\W(?:name|last)\\*["']?, ?\\*["']?(?:e.?mail|phone|address|gender|age)"""
+ROWS_HINT = (
+    rf"(?i:(?:_|st|ll)name|dob|birth(?:_?date)?|[_\W]street){_NEXT_HEADING}|(?i:{_NAME_BESIDE})"
+)
+ROWS_TRIGGER = rf"(?i:{keys.KEY_TRIGGER}){_NEXT_HEADING}|(?i:{_NAME_BESIDE})"
 
 _QUOTED = (
     r"""[bu]?(?:"(?![\s,:)\]}])([^"\n]{1,200}+(?:\n[^"\n]{1,80}+){0,4})(?:"|\Z)"""
@@ -77,6 +88,13 @@ _PARTS = {
     STREET: r"line_?\d?|lines",
     BIRTH_DATE: "year|month|day|date",
 }
+# Such a record: in braces, in a list of them, as a class prints it, in XML, or indented.
+_INNER = (
+    r"\{[^{}]{0,600}+|\[(?:[\s,]*+\{(?:[^{}]{1,600}+|\{[^{}]{0,600}+\}){0,8}+\}?){1,20}+"
+    r"|\[?[A-Z]\w*+\([^()]{0,600}+"
+    r"|(?<=>)(?:\s*+<\w[^<>]{0,200}+>(?:[^<>]{0,200}+</[^<>]++>|(?<=/>))){1,12}+"
+    r"|\r?\n(?P<indent> ++)[^\n]{0,200}+(?:\n(?P=indent)[^\n]{0,200}+){0,12}+"
+)
 # What stands under such a key in a schema, a form, an error or a sentence.
 NO_PERSON = frozenset((
     "a", "account", "actually", "address", "also", "and", "any", "at", "be", "bool", "card",
@@ -88,10 +106,6 @@ NO_PERSON = frozenset((
     "undefined", "unknown", "user", "value", "varchar", "what", "with", "wrong", "your",
 ))  # fmt: skip
 _ORGANISATION = r"(?i:\b(?:inc|llc|ltd|gmbh|corp|corporation|company|institute|university)\b)|公司"
-_LIKELY_ORGANISATION = (
-    r"(?i)\b(?:hotel|restaurant|cafe|bank|team|support|group|store|shop|services?|bot|agent"
-    r"|assistant|plan)\b|店|银行|[\d_/@]"
-)
 _SURNAMES = (
     "王李张刘陈杨黄赵吴周徐孙马朱胡郭何高林罗郑梁谢宋唐许韩冯邓曹彭曾肖田董袁潘于蒋蔡余杜叶程苏魏吕丁任沈姚卢"
     "姜崔钟谭陆汪范金石廖贾夏韦付方白邹孟熊秦邱江尹薛闫段雷侯龙史陶黎贺顾毛郝龚邵万钱严覃武戴莫孔向汤小"
@@ -105,8 +119,8 @@ _CHINESE_NAME = (
 
 def in_fields(text: str, kind_of: Callable[[str], str | None]) -> Iterator[Hit]:
     """Yield whole names, street lines, dates and numbers. `text` has no escapes left."""
-    records = keys.Records(text)
-    record_at = compiled(r"(?:\[\s*)?\{[^{}]{0,600}").match
+    whose = records.Records(text)
+    record_at = compiled(_INNER).match
     for field in _fields(lowered(text)):
         sign, key_end = field["sign"], field.start("sign")
         lead = text[key_end - 48 if key_end > 48 else 0 : key_end]
@@ -114,19 +128,19 @@ def in_fields(text: str, kind_of: Callable[[str], str | None]) -> Iterator[Hit]:
             lead = lead.rpartition(sign[0])[2]
         key = _key_at_end(lead, "=" not in sign)
         kind = kind_of(key)
-        if kind is None or (sign == " on " and kind != BIRTH_DATE):
+        if kind is None or (sign == " on " and kind != BIRTH_DATE) or sign == "] =":
             continue
         if sign == ">" and not lead.removesuffix(key).endswith(("<", ":")):
             continue
         is_bare = kind in _BARE
         kind = _BARE.get(kind, kind)
         if inner := record_at(text, field.end()):
-            yield from _in_parts(text, inner, kind)
+            yield from _in_parts(text, inner, kind, is_bare)
             continue
         for start, end in _values(text, field.end(), kind, sign):
             value = text[start:end]
             if is_bare and not (
-                _could_be_a_persons(value, kind) and records.is_personal(key_end, kind == NAME)
+                _could_be_a_persons(value, kind) and whose.is_personal(key_end, kind == NAME)
             ):
                 break
             for begin, stop in _spans(value, kind):
@@ -150,7 +164,7 @@ def _field_pattern(stem: str) -> re.Pattern[str]:
 
 @lru_cache(maxsize=1024)
 def _key_at_end(lead: str, has_spaces: bool) -> str:
-    backwards = r"(?:[\w -]|(?<=\w)[.'](?=\w))*" if has_spaces else r"[\w.-]*"
+    backwards = r"(?:[\w -]|(?<=\w)[.'](?=\w))*" if has_spaces else r"[\w.\[-]*"
     key = compiled(backwards).match(lead[::-1])
     return key[0][::-1] if key else ""
 
@@ -160,10 +174,11 @@ def lowered(text: str) -> str:
     return (text if text.isascii() else text.replace("İ", "i")).lower()
 
 
-def _in_parts(text: str, record: re.Match[str], kind: str) -> Iterator[Hit]:
-    part = compiled(rf"""["'](?:{_PARTS.get(kind, "number|no|id")})["']: ?""")
+def _in_parts(text: str, record: re.Match[str], kind: str, is_bare: bool) -> Iterator[Hit]:
+    parts = _PARTS.get(kind, "number|no|id") + ("" if is_bare else "|value")
+    part = compiled(rf"""["'<\s({{,](?:{parts})(?P<sign>["']?:|=|>| value=) ?""")
     for field in part.finditer(text, *record.span()):
-        for start, end in _values(text, field.end(), kind, '":'):
+        for start, end in _values(text, field.end(), kind, field["sign"]):
             yield from _hits(text[start:end], start, kind)
 
 
@@ -185,7 +200,8 @@ def _values(text: str, start: int, kind: str, sign: str) -> Iterator[tuple[int, 
         start += 2 * text.startswith("**", start)
         if found := compiled(_UNQUOTED.get(kind, _NUMBER)).match(text, start):
             span = found.span(found.lastgroup or 0)
-            if not compiled(r" [=|] (?:[\"']|None)").match(text, span[1]):  # a type, in code
+            is_type = compiled(r" [=|] (?:[\"']|None)").match(text, span[1])
+            if not is_type and not (kind == NAME and describes(text, start)):
                 yield _until_other_words(text, *span) if kind == NAME else span
         elif kind == NAME and (
             sign != "=" or compiled(r"[?&]\w+=\Z").search(text, max(0, start - 24), start)
@@ -215,7 +231,7 @@ def _could_be_a_persons(value: str, kind: str) -> bool:
             ).match(value)
             is not None
         )
-    return not value[:1].islower() and not compiled(_LIKELY_ORGANISATION).search(value)
+    return not value[:1].islower() and not records.is_a_firms(value)
 
 
 def _hits(value: str, start: int, kind: str) -> Iterator[Hit]:
@@ -238,7 +254,8 @@ def _spans(value: str, kind: str) -> list[tuple[int, int]]:
     plain_words = sum(word in NO_PERSON for word in words)
     if kind == STREET:
         is_label = not has_digit and (plain_words > 1 or plain_words == len(words))
-        return [] if is_label else list(street_lines(value))
+        is_code = compiled(r"_|\d:\d|\A\d{3,}\Z").search(value)
+        return [] if is_label or is_code else list(street_lines(value))
     is_label = plain_words > 1 or plain_words == len(words) or "name" in words or len(words) > 6
     return (
         []
@@ -276,7 +293,7 @@ def in_tables(
 
     def kinds(headings: list[str]) -> list[str | None]:
         found = [kind_of(heading) if len(heading) <= 32 else None for heading in headings]
-        is_personal = keys.verdict_on(tuple(headings), True)
+        is_personal = records.verdict_on(tuple(headings), True)
         return [(_BARE[it] if is_personal else None) if it in _BARE else it for it in found]
 
     for cells in forms:

@@ -14,9 +14,11 @@ _HEADING = (
     r"\n(?=[^\n,|;\t]{0,500}+.[^\n]{1,1000}+\n)((?:[^\n0-9@\x1a]++|[0-9]{1,2}+(?![0-9]))++)(?=\n)"
 )
 _BRACKETED_HEADING = (
-    r"""[\[(]((?:\s*+["'`]?[^\W\d][\w ]{0,31}+["'`]?,?){1,100}+)\s*+[\])]"""
-    r"""(?:,\s*+["'](?:rows|data|values|results)["']: ?\[|\s*+(?i:values)|(?=,\s*+[\[(]))"""
+    r"""[\[(]((?:\s*+["'`]?[^\W\d][\w ]{0,31}+["'`]?,?){1,100}+|(?:\s*+\{[^{}]*+\},?){1,100}+)"""
+    r"""\s*+[\])](?:[,\s]\s*+["']?(?i:rows|data|values|results)["']?[:=]\s*+\["""
+    r"""|\s*+(?i:values)|\n\[(?=\()|(?=[,\n]\s*+[\[(]))"""
 )
+_TYPED_COLUMN = r"""["']name["']: ?["']([^"']*+)"""
 _BRACKETED_ROW = r"""[\s,]*+[\[(]((?:"[^"]*+"|'[^']*+'|\([^()]*+\)|[^"'()\[\]])*+)[\])]"""
 _BRACKETED_CELL = r""""([^"]*+)"|'([^']*+)'|[^\s,"'(]++(?:\([^()]*+\))?"""
 _ALIGNED_HEADING = r"""(?<![^\n"'])(?=  )(?: ++\w++)++(?=\n)"""
@@ -77,11 +79,12 @@ def cells(text: str, kinds_of: KindsOf) -> Iterator[Hit]:
     """Yield the cells of each column to which `kinds_of` the headings gives a kind."""
     read_to = 0
     for end, separator, headings in _headings(text):
-        # A list of names in code or prose has a space after each comma, or ends in one.
-        if end < read_to or (separator in ",;" and headings[1][:1] in ("", " ")):
+        if end < read_to:
             continue
         kinds = kinds_of([heading.strip(' "*\r') for heading in headings])
-        if not any(kinds):
+        # A list of names in code or prose has a space after each comma, or ends in one.
+        is_doubtful = separator in ",;" and headings[1][:1] in ("", " ")
+        if sum(map(bool, kinds)) <= is_doubtful:
             continue
         cell = compiled(rf'(?: *"([^"\n]*+)" *|([^"\n{separator}]*+))([{separator}]?)')
         read_to = end
@@ -98,7 +101,8 @@ def cells(text: str, kinds_of: KindsOf) -> Iterator[Hit]:
                     continue
                 group = 2 if match[1] is None else 1
                 value = match[group].strip()
-                if value.strip("-:*"):  # not empty, and not Markdown's rule
+                # Not empty, not Markdown's rule, and not another name of that list.
+                if value.strip("-:*") and not (is_doubtful and value[0].islower()):
                     start = text.index(value, match.start(group))
                     yield start, start + len(value), kind
             read_to = text.find("\n", read_to + 1) % (len(text) + 1)
@@ -108,7 +112,8 @@ def bracketed_cells(text: str, kinds_of: KindsOf) -> Iterator[Hit]:
     """The same for `"columns": […], "rows": [[…]]`, a list of lists, and SQL's INSERT."""
     position = 0
     while heading := compiled(_BRACKETED_HEADING).search(text, position):
-        kinds = kinds_of([it.strip("\"'` \n") for it in heading[1].split(",")])
+        names = compiled(_TYPED_COLUMN).findall(heading[1]) or heading[1].split(",")
+        kinds = kinds_of([it.strip("\"'` \n") for it in names])
         position = heading.end()
         if heading.end(1) + 1 == position and sum(map(bool, kinds)) < 2:
             continue  # with nothing to say that rows follow, it may be a key and its value

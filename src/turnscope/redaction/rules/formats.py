@@ -9,10 +9,17 @@ _SECRET_FIELD = r"(?i:pass(?:word|wd|code|phrase)|pwd|\b(?:pin|otp|cvv|cvc)\b|�
 _SELECTOR_KEY = "selector|locator|element|field|label|placeholder|target|xpath|css|ref|id|type"
 _TYPED_KEY = "text|value|keys|input|content"
 _STRING = r"""(?:"((?:[^"\n]|"(?![,}\s)]))++)"|'((?:[^'\n]|'(?![,}\s)]))++)')"""
+# One of a browser's cookies, and the rest of the list or record of a security question.
+_COOKIE = r"""\{(?=[^{}]*?["']httpOnly["'])[^{}]*+"""
+_QUESTIONS = (
+    r"""[Ss]ecurity(?:[_ -]?|:\s++)[Qq]uestions?["']?[:=](?: ?\[[^\]]{0,900}|[^{}]{0,200})"""
+)
+_ANSWER = rf"""\b[Aa]nswer(?:["']?[:=] ?{_STRING}|: (?!(?i:str|none|null))(\w[^\n"',]*+))"""
 
 HINT = r"""[ "']Secret|(?i:passw|passc|passp|pwd|\W(?:pin|otp|cv[vc])\W)|密码"""
+HINT += "|httpOnly|[Ss]ecurity.?[Qq:]"
 TRIGGER = (
-    r"""kind\\*["']?: ?\\*["']?Secret"""
+    r"""kind\\*["']?: ?\\*["']?Secret|httpOnly|[Aa]nswer\\*["']?[:=]"""
     rf"""|(?:{_SELECTOR_KEY})\\*["']?[:=] ?\\*["'][^,{{}}]*"""
     r"""(?i:passw|passc|passp|pwd|pin|otp|cv[vc]|密码)"""
 )
@@ -22,6 +29,14 @@ def secrets(text: str) -> Iterator[Hit]:
     """`text` has no escapes left."""
     yield from _in_kubernetes_secrets(text)
     yield from _typed_in_a_browser(text)
+    yield from _in_records(text, _COOKIE, r"""["']value["']: ?["']([^"'\s]{12,}+)""")
+    yield from _in_records(text, _QUESTIONS, _ANSWER)
+
+
+def _in_records(text: str, record: str, field: str) -> Iterator[Hit]:
+    for found in compiled(record).finditer(text):
+        for value in compiled(field).finditer(text, *found.span()):
+            yield *value.span(value.lastindex or 0), "secret"
 
 
 def _in_kubernetes_secrets(text: str) -> Iterator[Hit]:
