@@ -124,8 +124,8 @@ def test_a_pools_thread_under_gevent_keeps_no_session(db, tmp_path):
 HELD_WRITER = """
         import asyncio, os, sys, time
         from turnscope import background
-        from turnscope.tracer.writer import thread, waits
-        thread.PATIENCE_S = waits.ROOM_PATIENCE_S = 600
+        from turnscope.tracer.writer import backlog, thread
+        thread.PATIENCE_S = backlog.ROOM_PATIENCE_S = 600
         gate = background.ReentrantLock()
         gate.acquire()
         free = gate.release
@@ -213,9 +213,9 @@ def test_a_fork_does_not_wait_for_a_frozen_sibling(db, tmp_path):
     source = """
         import fcntl, os
         from turnscope.store import database
-        from turnscope.tracer.writer import thread
+        from turnscope.tracer.writer import rounds
         # A fork that waited for any of these would outlast the test.
-        database.LOCK_TIMEOUT_S = thread.PATIENCE_S = 600
+        database.LOCK_TIMEOUT_S = rounds.PATIENCE_S = 600
 
         note = ts.tool("note")(lambda: 1)
         note()

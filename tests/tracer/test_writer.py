@@ -18,6 +18,7 @@ from turnscope.records import ModelSpan, ToolSpan
 from turnscope.records.history import full_input, model_spans
 from turnscope.store import Store, database
 from turnscope.tracer import control
+from turnscope.tracer.writer.backlog import Backlog
 
 
 @ts.tool
@@ -197,7 +198,7 @@ def test_past_the_bound_calls_are_dropped_and_counted(db, logged):
         assert ts.flush() is False
         for _ in range(5_000):
             ask([{"role": "user", "content": "hi"}])
-        assert len(control.writer.sink.queue) < 300
+        assert len(control.writer.sink.backlog.entries) < 300
         db.parent.unlink()
     stored = recording(db)
     calls = model_spans(stored.spans)
@@ -207,38 +208,64 @@ def test_past_the_bound_calls_are_dropped_and_counted(db, logged):
     assert logged.pop()
 
 
-async def test_a_loop_gives_no_time_to_a_writer_whose_store_is_broken(db, logged, monkeypatch):
-    pauses = []
-    monkeypatch.setattr("turnscope.tracer.writer.waits.sleep", pauses.append)
-    ts.configure(queue_mb=0.1)
+@pytest.fixture
+def waits(monkeypatch):
+    """The length of the backlog at each wait for it, with a writer that is behind at 50 calls."""
+    lengths, wait = [], Backlog.wait
+
+    def noted(self, *args, **kwargs):
+        lengths.append(len(self.entries))
+        return wait(self, *args, **kwargs)
+
+    monkeypatch.setattr("turnscope.tracer.writer.backlog._BEHIND_ENTRIES", 100)
+    monkeypatch.setattr(Backlog, "wait", noted)
+    return lengths
+
+
+def test_a_call_waits_for_a_writer_that_is_behind(db, waits, monkeypatch):
+    monkeypatch.setattr("turnscope.tracer.writer.backlog.ROOM_PATIENCE_S", 600)
+    for n in range(2_000):
+        note(n)
+    assert waits and max(waits) <= 102
+    assert (len(summaries(db)), drops(db)) == (2_000, {})
+
+
+async def test_a_call_on_a_loop_neither_waits_nor_sheds_for_that(db, locked, waits):
+    for n in range(2_000):
+        note(n)
+    assert waits == []
+    locked.execute("COMMIT")
+    assert (len(summaries(db)), drops(db)) == (2_000, {})
+
+
+def test_no_call_waits_for_a_broken_store(db, logged, waits):
     spoil(db, "unwritable")
     note(0)
     assert ts.flush() is False
-    for n in range(1_000):
+    waits.clear()
+    for n in range(200):
         note(n)
-    assert pauses == []
+    assert waits == []
     assert logged.pop()
 
 
-async def test_a_loop_gives_a_writer_that_is_behind_3_ms_at_a_time(db, monkeypatch):
-    pauses, may_write, write = [], threading.Event(), Store.write
+def test_calls_wait_for_a_locked_store_only_once(db, locked, waits, monkeypatch):
+    pauses = []
 
-    def slow_write(*args, **kwargs):
-        may_write.wait(60)
-        return write(*args, **kwargs)
+    def noting_pauses(is_over, timeout_s, _):
+        pauses.append(0)
+        while not is_over():
+            pauses[-1] += 1
+            time.sleep(0.001)
 
-    monkeypatch.setattr("turnscope.tracer.writer.waits.sleep", pauses.append)
-    monkeypatch.setattr(Store, "write", slow_write)
-    ts.configure(queue_mb=4)
-    note(0)
-    assert pauses == []
-    calls = 1
-    while not pauses and not control.writer.sink.is_full:
-        note(calls)
-        calls += 1
-    may_write.set()
-    assert pauses and max(pauses) <= 0.003
-    assert len(summaries(db)) == calls
+    with monkeypatch.context() as patch:
+        patch.setattr("turnscope.tracer.writer.backlog.ROOM_PATIENCE_S", 0.05)
+        patch.setattr("turnscope.tracer.writer.backlog.wait_until", noting_pauses)
+        for n in range(500):
+            note(n)
+    assert pauses and not any(pauses[-100:])
+    locked.execute("COMMIT")
+    assert (len(summaries(db)), drops(db)) == (500, {})
 
 
 def test_a_working_store_loses_no_call_to_a_small_queue(db):
@@ -297,7 +324,7 @@ def test_a_detector_that_calls_traced_code_is_not_itself_recorded(db):
 
 
 def test_a_large_value_does_not_make_the_next_call_wait(db, locked, monkeypatch):
-    monkeypatch.setattr("turnscope.tracer.writer.waits.ROOM_PATIENCE_S", 600)
+    monkeypatch.setattr("turnscope.tracer.writer.backlog.ROOM_PATIENCE_S", 600)
     ts.agent(lambda pages: note("small"))(["word " * 100_000] * 100)
     locked.execute("COMMIT")
     assert [span.result for span in spans(db, ToolSpan)] == ["small"]

@@ -79,10 +79,10 @@ def hand_over(consumer: Consumer, item: object, size: int, outermost: bool) -> N
 
 def _admit(sink: Sink, entry: QueueEntry, outermost: bool) -> None:
     """A foreign span cannot shed its content, so it is queued whole or dropped."""
-    if writer.waits.for_room(sink) or sink.has_room():
-        sink.add(entry)
+    if sink.backlog.make_room() or sink.backlog.has_room():
+        sink.backlog.add(entry)
     else:
-        sink.count_drop()
+        sink.backlog.count_drop()
     writer.after_call(sink, outermost)
 
 

@@ -34,12 +34,12 @@ def feedback(session_id: str | None, ok: bool, comment: str | None = None) -> No
         if type(ok).__name__ not in _BOOLEANS:
             raise SettingsError(f"ok must be True or False, not a {type(ok).__name__}")
         # Feedback is rare and precious, so it has room of its own beyond that of the calls.
-        writer.waits.for_room(sink)
-        if sink.backlog_bytes > sink.max_bytes + _OWN_ROOM_BYTES:
+        sink.backlog.make_room()
+        if not sink.backlog.has_room(_OWN_ROOM_BYTES):
             raise SettingsError("the queue is full")
         text = None if comment is None else str(Snapshot().take(comment))
         given = str(Snapshot().take(session_id)), Feedback(bool(ok), text, time.time_ns())
-        sink.add(ConsumerEntry(CALL_BYTES + len(text or ""), _verdicts, given))
+        sink.backlog.add(ConsumerEntry(CALL_BYTES + len(text or ""), _verdicts, given))
         writer.after_call(sink, outermost=True)
     except Exception as error:
         warn_once("record feedback", error)

@@ -137,8 +137,8 @@ def annotate(
                 external_id=external_id,
                 conversation_id=conversation_id,
             )
-            if sink.has_room():
-                sink.add(call.session.entry(CALL_BYTES))
+            if sink.backlog.has_room():
+                sink.backlog.add(call.session.entry(CALL_BYTES))
                 writer.after_call(sink, outermost=False)
         except Exception as error:
             warn_once("label a session", error)

@@ -107,8 +107,7 @@ class Call:
         self.live_span: CallSpan | None = None
         if session.trace:
             self.live_span = session.trace.call(parent.live_span if parent else None)
-        sink = session.sink
-        self.shed = sink.backlog_bytes > sink.behind_bytes and not writer.waits.for_room(sink)
+        self.shed = not session.sink.backlog.make_room()
 
     def session_class(self) -> type[LiveSession]:
         """The kind of session that it opens, if it is made outside any."""
@@ -126,7 +125,7 @@ class Call:
         session, size = self.session, self.size + (SHED_CALL_BYTES if self.shed else CALL_BYTES)
         if session.queue_start(self, size, self.is_root):
             self._queued_bytes = size
-            if writer.thread is None or session.sink.is_retired:
+            if writer.rounds.thread is None or session.sink.is_retired:
                 writer.after_call(session.sink, outermost=False)
 
     def _start_live_span(self, span: "CallSpan") -> None:

@@ -149,21 +149,21 @@ class LiveSession:
         sink = self.sink
         if is_root:
             sink.open_sessions.add(self.id)
-        if not sink.has_room():
+        if not sink.backlog.has_room():
             return False
         self._has_calls = True
-        sink.add(self.entry(size, call))
+        sink.backlog.add(self.entry(size, call))
         return True
 
     def queue_end(self, call: SpanSource, size: int, is_root: bool, was_let_in: bool) -> bool:
         """Queue a finished call, if there is room. Nothing is ever left running in the store."""
         sink = self.sink
-        is_let_in = was_let_in or (is_root and self._has_calls) or sink.has_room()
+        is_let_in = was_let_in or (is_root and self._has_calls) or sink.backlog.has_room()
         if is_let_in:
             self._has_calls = True
-            sink.add(self.entry(size, call, is_root))
+            sink.backlog.add(self.entry(size, call, is_root))
         else:
-            sink.count_drop()
+            sink.backlog.count_drop()
             if is_root:
                 self.mark_ended()
         if is_root:

@@ -119,12 +119,12 @@ class LooseCalls:
         except Exception as error:
             warn_once("read a call", error)
             session.forget_inputs()
-            session.sink.count_drop()
+            session.sink.backlog.count_drop()
 
     def maintain(self) -> None:
         """Ask for a turn at writing, if a run has waited long enough."""
         if self._sink and self._joiner.has_idle_runs(time.monotonic()):
-            self._sink.add(ConsumerEntry(0, self, None))
+            self._sink.backlog.add(ConsumerEntry(0, self, None))
 
     def stop(self) -> None:
         """End every run, since the program is ending."""
@@ -135,7 +135,7 @@ class LooseCalls:
                 stream.stop()  # first, so that its run ends with it
         for sink, consumer in list(_consumers.items()):
             if consumer is self:
-                sink.add(ConsumerEntry(0, self, _uncaught()))
+                sink.backlog.add(ConsumerEntry(0, self, _uncaught()))
                 writer.after_call(sink, outermost=False)
 
 
@@ -167,9 +167,9 @@ def _watch_the_log() -> None:
         with contextlib.suppress(Exception):  # to report it would be to log again
             if record.exc_info and (error := record.exc_info[1]) and (sink := writer.sink):
                 consumer = _consumers.get(sink)
-                if consumer and sink.has_room():
+                if consumer and sink.backlog.has_room():
                     logged = LoggedError(_place(), time.time_ns(), _faults_by_function(error))
-                    sink.add(ConsumerEntry(_LOGGED_BYTES, consumer, logged))
+                    sink.backlog.add(ConsumerEntry(_LOGGED_BYTES, consumer, logged))
         return record
 
     logging.setLogRecordFactory(noting_errors)

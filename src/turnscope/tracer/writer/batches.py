@@ -30,8 +30,10 @@ _REFUSED_VALUE = ("IntegrityError", "DataError", "InterfaceError", "ProgrammingE
 class QueueBatch:
     """What one write stores. If the store refuses, it keeps what is left for the next try."""
 
-    def __init__(self, entries: Iterable[QueueEntry], preparer: "Preparer") -> None:
-        self.drops: Counter[str] = Counter()
+    def __init__(
+        self, entries: Iterable[QueueEntry], preparer: "Preparer", dropped: int = 0
+    ) -> None:
+        self.drops = Counter(spans=dropped)
         self.items: dict[Consumer, list[object]] = {}
         self._preparer = preparer
         calls: dict[SessionSource, list[SpanSource]] = {}

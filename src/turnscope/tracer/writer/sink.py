@@ -1,9 +1,7 @@
-"""The queue of one set of settings, and the writing of its batches to their store."""
+"""One set of settings, and the writing of its backlog to its store."""
 
 import os
-import time
-from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -13,9 +11,11 @@ from turnscope.errors import StoreBusyError, warn_once
 from turnscope.lazy import lazy_property
 from turnscope.records import Json, Policy
 from turnscope.settings import Settings, heeding_otel_switch
+from turnscope.tracer.writer.backlog import Backlog
 from turnscope.tracer.writer.batches import QueueBatch
-from turnscope.tracer.writer.entries import Consumer, QueueEntry
+from turnscope.tracer.writer.entries import Consumer
 from turnscope.tracer.writer.outlet import Outlet
+from turnscope.tracer.writer.rounds import Rounds
 
 if TYPE_CHECKING:
     from turnscope.otlp.export import Forwarder
@@ -23,10 +23,6 @@ if TYPE_CHECKING:
     from turnscope.pipeline.stages import Pipeline
     from turnscope.store import Store
     from turnscope.tracer.writer.live import LiveOutlet
-
-_BATCH_BYTES = 2**20
-_LOCK_TRY_S = 0.05  # longer than one try for the store's lock takes
-_CONTENT_SHARE = 2 / 3  # of the queue. The rest is kept for calls that have shed their content.
 
 hidden: dict[str, frozenset[str]] = {}
 
@@ -38,22 +34,16 @@ def hide_arguments(tool: str, names: Collection[str]) -> None:
 
 
 class Sink:
-    """Any thread adds to the queue. Only the writer takes from it.
+    """A call is queued when it starts, and again when it ends.
 
-    A call is queued when it starts, and again when it ends. The end of a session's first call is
-    the end of the session, so it comes behind all of the others.
+    The end of a session's first call is the end of the session, so it comes behind all the others.
     """
 
-    def __init__(
-        self, settings: Settings, earlier: "Sink | None", gives_up: Callable[[], bool]
-    ) -> None:
+    def __init__(self, settings: Settings, earlier: "Sink | None", rounds: Rounds) -> None:
         if settings.db:  # so that a later `chdir` does not move the store
             settings = msgspec.structs.replace(settings, db=str(settings.store_path()))
         self.settings = settings = heeding_otel_switch(settings)
-        self.max_bytes = settings.queue_mb * 2**20
-        self.content_bytes = self.max_bytes * _CONTENT_SHARE
-        self.behind_bytes = self.max_bytes / 8
-        self._gives_up = gives_up  # whether to stop waiting for a locked store
+        self._rounds = rounds
         self.outlet: Outlet = (
             earlier.outlet if earlier and earlier.outlet.serves(settings) else Outlet(settings)
         )
@@ -66,22 +56,11 @@ class Sink:
 
     def clear(self) -> None:
         """Forget all that is queued. A forked child leaves that to its parent."""
-        self.queue: deque[QueueEntry] = deque()
+        self.backlog = Backlog(self.settings.queue_mb * 2**20, self._rounds.hurry)
         self.open_sessions: set[int] = set()
-        self.backlog_bytes = 0
-        self.dropped = 0
-        self.tries = 0  # how many writes have begun
-        self.written_at = 0.0  # when the last good one ended
-        self.waited_in_vain_s = 0.0  # how long a call has waited since then, before it gave up
-        self.refused_try = 0  # the last write, if it failed in a way that waiting will not cure
         # Whether a stored session has yet to be seen by the user's detectors or keep rule.
         self.awaits_rules = False
-        self._taken = 0  # entries taken from the queue, ever
-        self._stored = 0  # and how many of those are in the store
-        self._has_failed = False
-        self._locked_out_until = 0.0
-        self._dropped_seen = 0
-        self._batch: QueueBatch | None = None
+        self._batch: QueueBatch | None = None  # until the store has taken it
         self._pipeline: Pipeline | None = None
         if self.live:
             self.live.clear()
@@ -96,12 +75,6 @@ class Sink:
         return dict(OTELResourceDetector().detect().attributes)
 
     @property
-    def has_work(self) -> bool:
-        """Whether anything is still to be written."""
-        is_under_way = bool(self.queue) or self._stored < self._taken or self._batch is not None
-        return is_under_way or self.dropped > self._dropped_seen
-
-    @property
     def store(self) -> "Store | None":
         """The store, while it is open."""
         pipeline = self._pipeline
@@ -112,27 +85,6 @@ class Sink:
         """What exports the store, once something has been written."""
         return self.outlet.forwarder
 
-    @property
-    def is_refused(self) -> bool:
-        """Whether the last write failed for a reason that waiting is unlikely to cure."""
-        return self.refused_try > 0
-
-    @property
-    def is_blocked(self) -> bool:
-        """Whether the store is broken or locked, so that more time would not help the writer."""
-        return self._has_failed or time.monotonic() < self._locked_out_until
-
-    @property
-    def is_full(self) -> bool:
-        """Whether the backlog leaves no room for content."""
-        return self.backlog_bytes > self.content_bytes
-
-    def goal(self) -> Callable[[], bool]:
-        """A test of whether all that is queued now has been stored."""
-        # The length is read first: an entry taken meanwhile is counted twice, never missed.
-        count = len(self.queue) + self._taken
-        return lambda: self._stored >= count or not self.has_work
-
     def policy(self, agent: str) -> Policy:
         """What to stamp on this agent's sessions."""
         key = agent if agent in self.settings.sample_rates else ""
@@ -140,47 +92,37 @@ class Sink:
             self._policies[key] = self.settings.policy(key)
         return self._policies[key]
 
-    def add(self, entry: QueueEntry) -> None:
-        """Queue an entry, however long the backlog."""
-        self.backlog_bytes += entry.size
-        self.queue.append(entry)
-
-    def has_room(self) -> bool:
-        """Whether there is room for a call, if only without its content."""
-        return self.backlog_bytes <= self.max_bytes
-
-    def count_drop(self) -> None:
-        """Count a call that found no room."""
-        self.dropped += 1
-
     def write(self) -> bool:
         """Write one batch, or keep it for the next try. True if more was waiting."""
-        has_more = self.backlog_bytes > _BATCH_BYTES or self._batch is not None
-        self.tries += 1
+        backlog = self.backlog
+        if not backlog.has_work:
+            return False
+        has_more = backlog.has_whole_batch or self._batch is not None
         try:
             preparer, pipeline = self._open()
             if self._batch is None:
-                self._batch = self._take(preparer)
+                entries, drops = backlog.take()
+                self._batch = QueueBatch(entries, preparer, drops)
+                self._consumers.update(self._batch.items)
             self._batch.write(pipeline)
-        except Exception as error:
-            is_locked = isinstance(error, StoreBusyError)
-            if not is_locked:
-                warn_once("write to its store", error)
-            self._has_failed, self.refused_try = True, 0 if is_locked else self.tries
+        except StoreBusyError:
+            backlog.refusals = 0
             return False
-        self._send_live_spans()
-        self.awaits_rules = pipeline.rules.are_busy
+        except Exception as error:
+            warn_once("write to its store", error)
+            backlog.refusals += 1
+            return False
+        self._note_progress()
         self.outlet.wake()
-        self._has_failed, self.refused_try = False, 0
-        self.written_at, self.waited_in_vain_s = time.monotonic(), 0.0
-        self._batch, self._stored = None, self._taken
+        self._batch = None
+        backlog.note_stored()
         return has_more
 
     def collect_findings(self) -> None:
         """Store what the user's rules have found so far."""
-        if self._pipeline and self.awaits_rules and not self._has_failed:
+        if self._pipeline and self.awaits_rules and not self._batch:
             with self._housekeeping():
-                if not self.queue:
+                if not self.backlog.entries:
                     self._pipeline.rules.work_without_threads()
                 self._pipeline.rules.collect()
                 self.outlet.wake()
@@ -193,7 +135,7 @@ class Sink:
 
     def maintain(self) -> None:
         """Let the store take a step of housekeeping."""
-        if self._pipeline and not self._has_failed:
+        if self._pipeline and not self._batch:
             with self._housekeeping():
                 for consumer in self._consumers:
                     consumer.maintain()
@@ -207,18 +149,19 @@ class Sink:
             pass  # there will be another chance
         except Exception as error:
             warn_once("write to its store", error)
-        self._send_live_spans()
-        self.awaits_rules = self._pipeline is not None and self._pipeline.rules.are_busy
+        self._note_progress()
 
-    def _send_live_spans(self) -> None:
+    def _note_progress(self) -> None:
         if self.live:
             self.live.send_ended(self.store)
+        self.awaits_rules = self._pipeline is not None and self._pipeline.rules.are_busy
 
     def retire(self) -> bool:
         """Mark the sink as one that the writer can forget, unless it has something to write."""
         # Marked before looking, so that a call which is queued meanwhile sees the mark.
         self.is_retired = True
-        if self.open_sessions or self.awaits_rules or (self.has_work and not self.is_refused):
+        can_write = self.backlog.has_work and not self.backlog.refusals
+        if self.open_sessions or self.awaits_rules or can_write:
             self.is_retired = False
         return self.is_retired
 
@@ -239,24 +182,5 @@ class Sink:
 
             self._preparer = self._preparer or Preparer(self.settings, hidden)
             self._pipeline = Pipeline(self.settings.store_path(), self.settings)
-            self._pipeline.store.database.gives_up = self._on_locked_out
+            self._pipeline.store.database.gives_up = self._rounds.is_asked_to_stop
         return self._preparer, self._pipeline
-
-    def _on_locked_out(self) -> bool:
-        self._locked_out_until = time.monotonic() + _LOCK_TRY_S
-        return self._gives_up()
-
-    def _take(self, preparer: "Preparer") -> QueueBatch:
-        queue, entries, size = self.queue, [], 0
-        while queue and size < _BATCH_BYTES:
-            self._taken += 1  # first, so that a flush never finds an entry in neither place
-            entries.append(entry := queue.popleft())
-            size += entry.size
-        # An empty queue also cancels any drift from threads that raced on the count.
-        self.backlog_bytes = self.backlog_bytes - size if queue else 0
-        batch = QueueBatch(entries, preparer)
-        self._consumers.update(batch.items)
-        dropped = self.dropped
-        batch.drops["spans"] += dropped - self._dropped_seen
-        self._dropped_seen = dropped
-        return batch
