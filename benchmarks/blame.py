@@ -1,12 +1,14 @@
 """Scores tasks and suspects on public runs, and times them on 100,000 sessions.
 
-    python -m benchmarks.blame [flags] [turns] [tasks] [patterns] [scale]
+    python -m benchmarks.blame [unseen] [flags] [fit] [turns] [tasks] [patterns] [scale]
 
-Each domain is an agent, and goes through `turnscope import` and `ts.open()`. All four were seen
-while the comparison was made, so none of these figures is blind.
+Each domain is an agent, and goes through `turnscope import` and `ts.open()`. `unseen` has runs that
+the comparison was not made from, and `flags` scores each domain with weights fitted on the others.
 """
 
 import argparse
+import gzip
+import json
 import random
 import shutil
 import sqlite3
@@ -15,13 +17,17 @@ import sys
 import tempfile
 from collections import Counter
 from contextlib import closing, contextmanager
+from functools import cached_property, partial
 from pathlib import Path
 
 from sklearn.metrics import adjusted_rand_score
 
 import turnscope as ts
-from benchmarks.findings import rows
+from benchmarks.blame_fit import Weighings, fitted
+from benchmarks.findings import DATA, rows
 from benchmarks.modes import ASSIGN, load
+from turnscope.clustering.checks import CHECKS
+from turnscope.clustering.deviations import BAR
 from turnscope.clustering.quiet import followers_of
 from turnscope.records import Feedback
 from turnscope.store import Store
@@ -38,7 +44,7 @@ class Domain:
 
     def __init__(self, name, runs, labels, folder):
         self.name, self.runs, self._folder = name, runs, folder
-        self.labels = {run["id"]: labels[run["id"]] for run in runs}
+        self.labels = {run["id"]: labels.get(run["id"]) for run in runs}
         self.success = {run["id"]: run["success"] for run in runs}
         self.path = folder / f"{name}.db"
         load(self.path, (run | {"success": None} for run in runs))
@@ -57,6 +63,10 @@ class Domain:
                     store.add_feedback(name, Feedback(ok))
             with ts.open(path) as reports:
                 yield reports
+
+    @cached_property
+    def weighings(self):
+        return Weighings(self)
 
     def feedback_on(self, names):
         return {name: self.success[name] for name in names}
@@ -114,40 +124,80 @@ def share(part, whole, digits=0):
     return f"{part / whole:.{digits}%} ({part}/{whole})" if whole else "none"
 
 
+def print_flags(title, counts_by_domain):
+    print(f"{title}: failed runs flagged; successful runs flagged; and marked failed")
+    for name, it in counts_by_domain.items():
+        print(
+            f"  {name:10} {share(it[False, 'flagged'], it[False, 'all']):16}"
+            f" {share(it[True, 'flagged'], it[True, 'all'], 1):16}"
+            f" {share(it[True, 'failed'], it[True, 'all'], 1)}",
+            flush=True,
+        )
+
+
+def unseen(_domains):
+    solved = json.loads((DATA / "logs" / "expected.json").read_text())
+    coding = [
+        {
+            "id": path.name,
+            "messages": json.loads(gzip.decompress(path.read_bytes()))["messages"],
+            "success": solved[f"mini-swe-agent/{path.name}"]["success"],
+        }
+        for path in sorted(DATA.glob("logs/mini-swe-agent/*"))
+    ]
+    sets = {"livemcp": list(rows("livemcp.sessions")), "coding": coding}
+    with tempfile.TemporaryDirectory() as folder:
+        domains = [Domain(name, runs, {}, Path(folder)) for name, runs in sets.items()]
+        print_flags("Unseen agents, with no labels", by_domain(domains, no_labels))
+
+
 def flags(domains):
+    fits = {it: fitted([rest.weighings for rest in domains if rest is not it]) for it in domains}
+
+    def left_out(measure, domain):
+        with fits[domain].in_use():
+            return measure(domain)
+
+    print("Each domain has the weights that were fitted on the other three")
     for title, measure in {
         "No labels in the store": no_labels,
-        "An unlabelled quarter of the runs": lambda it: unlabelled_quarters(it, by_task=False),
-        "An unlabelled quarter of the tasks": lambda it: unlabelled_quarters(it, by_task=True),
+        "An unlabelled quarter of the runs": partial(unlabelled_quarters, by_task=False),
+        "An unlabelled quarter of the tasks": partial(unlabelled_quarters, by_task=True),
         "No labels, and one run of each task": one_run_of_each_task,
     }.items():
-        print(f"{title}: failed runs flagged; successful runs flagged; and marked failed")
-        for name, it in by_domain(domains, measure).items():
-            print(
-                f"  {name:10} {share(it[False, 'flagged'], it[False, 'all']):16}"
-                f" {share(it[True, 'flagged'], it[True, 'all'], 1):16}"
-                f" {share(it[True, 'failed'], it[True, 'all'], 1)}",
-                flush=True,
-            )
+        print_flags(title, by_domain(domains, partial(left_out, measure)))
+
+
+def fit(domains):
+    print("Fitted on all the domains; in use")
+    found = fitted([it.weighings for it in domains])
+    print(f"  {found.bar}; {BAR}  the bar")
+    for check, chance in zip(CHECKS, found.chances, strict=True):
+        print(f"  {chance}; {check.usual_chance}  {check.side} {check.trait}, among {check.peers}")
+    print_flags("With those in use, and no labels", by_domain(domains, no_labels))
 
 
 def turns(domains):
-    print("Failed runs with a wrong write: it is the first suspect; among three; the first write")
-    for domain in domains:
-        wrong = {n: it["turn"] for n, it in domain.labels.items() if it["category"] in WRONG_WRITES}
-        failed = [name for name, ok in domain.success.items() if not ok]
-        for title, names in {"every run": domain.success, "failed runs": failed}.items():
-            if not wrong:
-                break
-            counts = Counter()
-            with domain.store(domain.feedback_on(names)) as reports:
-                for name, turn in wrong.items():
+    print("The labelled turn is the first suspect; among three; the first write")
+    airline = next(it for it in domains if it.name == "airline")
+    labels = airline.labels.items()
+    model_labelled = json.loads(Path(__file__).with_name("blame_turns.json").read_text())
+    targets = {
+        "the wrong write": {n: it["turn"] for n, it in labels if it["category"] in WRONG_WRITES},
+        **{f"model-labelled, {part}": labelled for part, labelled in model_labelled.items()},
+    }
+    failed = [name for name, ok in airline.success.items() if not ok]
+    for title, names in {"every run": airline.success, "failed runs": failed}.items():
+        with airline.store(airline.feedback_on(names)) as reports:
+            for target, turn_of in targets.items():
+                counts = Counter()
+                for name, turn in turn_of.items():
                     shown = reports.show(name)
                     suspects = [it["turn"] for it in shown["suspects"]]
                     counts.update(first=suspects[:1] == [turn], three=turn in suspects)
                     counts.update(baseline=first_write(shown["timeline"]) == turn)
-            figures = (share(counts[it], len(wrong)) for it in ("first", "three", "baseline"))
-            print(f"  {domain.name}, feedback on {title:12}", *figures)
+                figures = (share(counts[it], len(turn_of)) for it in ("first", "three", "baseline"))
+                print(f"  feedback on {title:12} {target:26}", *figures)
 
 
 def first_write(timeline):
@@ -291,7 +341,7 @@ def read_domains(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (flags, turns, tasks, patterns, scale)}
+    parts = {part.__name__: part for part in (unseen, flags, fit, turns, tasks, patterns, scale)}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; default: all")
     options = parser.parse_args()

@@ -269,3 +269,48 @@ def test_much_feedback_does_not_hide_a_deviation_that_it_has_never_seen(tmp_path
     new = refund_run(1, look_up(1), refund(1), CLOSE)
     load(tmp_path, [*refund_runs(60, success=True), *skipped, *refund_runs(20, first=300), new])
     assert suspect_findings() == {"1": ["unusual_write"]}
+
+
+def test_asking_is_suspect_where_the_same_request_about_the_same_ids_was_served(tmp_path):
+    def refunded(name, order, *calls, **keys):
+        return desk_run(name, "Please refund my last order", look_up(order), *calls, **keys)
+
+    asks = "Which card should it go to?"
+    served = [refunded(n, 1, refund(1)) for n in range(100, 116)]
+    load(tmp_path, [*served, *(refunded(n, 1, answer=asks) for n in range(3))])
+    assert suspect_findings() == {str(n): ["gave_up"] for n in range(3)}
+
+
+def test_asking_is_no_deviation_where_one_wording_is_about_many_customers(tmp_path):
+    request = "Please refund my last order"
+    served = [desk_run(n, request, look_up(n), refund(n)) for n in range(100, 116)]
+    orders = did("list_orders", "two orders")
+    asking = [desk_run(n, request, orders, answer="Which of the two is it?") for n in range(3)]
+    load(tmp_path, [*served, *asking])
+    assert suspect_findings() == {}
+
+
+def test_an_answer_that_did_all_the_work_may_end_on_a_question(tmp_path):
+    def hotel(name, answer):
+        look = did("get_hotels", "Ritz")
+        return desk_run(name, "Which hotel in Paris is best?", look, answer=answer)
+
+    plain = [hotel(n, "The Ritz.") for n in range(100, 120)]
+    load(tmp_path, [*plain, hotel(1, "The Ritz. Shall I book it?")])
+    assert suspect_findings() == {}
+
+
+def test_one_good_run_about_the_same_order_counts_where_feedback_shows_one_right_outcome(tmp_path):
+    def shipped(name, order, depot, **keys):
+        look = did("get_order", "depots: d0, d1, d2, d3, d4, d5", order=f"A{order}")
+        send = did("send_parcel", "ok", order=f"A{order}", depot=f"d{depot % 6}")
+        return desk_run(name, f"Ship A{order}", look, send, **keys)
+
+    rated = [
+        shipped(f"{n}.{trial}", n, n + (trial == 2), success=trial < 2)
+        for n in range(100, 130)
+        for trial in range(3)
+    ]
+    new = [shipped("good", 1, 1, success=True), shipped("same", 1, 1), shipped("other", 1, 2)]
+    load(tmp_path, [*rated, *new])
+    assert suspect_findings() == {"other": ["unusual_arguments"]}

@@ -139,3 +139,22 @@ def test_a_later_result_is_no_source(tmp_path):
 def test_a_value_is_not_called_made_up_if_the_context_was_cut(tmp_path, monkeypatch):
     monkeypatch.setenv("TURNSCOPE_MAX_TEXT_CHARS", "1000")
     assert sources(tmp_path, "Change it", "word " * 400 + "K9", sku="K9")["sku"][0] is None
+
+
+def test_a_refused_first_try_is_blamed_after_the_write_that_went_through(tmp_path):
+    refused = did("refund_order", "Error: the amount does not add up", order="A1")
+    blamed = turns_blamed(
+        tmp_path, look_up(1), refused, said("Is 101 right?"), user("Yes"), refund(1)
+    )
+    assert blamed == [(4, "refund_order"), (3, None), (2, "refund_order")]
+
+
+def test_a_question_from_before_any_call_did_not_lead_to_the_write(tmp_path):
+    asks = [said("Who are you?"), user("Ann")]
+    assert turns_blamed(tmp_path, asks, look_up(1), refund(1)) == [(3, "refund_order")]
+
+
+def test_with_no_write_the_reply_on_the_last_results_is_blamed(tmp_path):
+    talk = [said("All is in order."), user("Thanks")]
+    assert turns_blamed(tmp_path, look_up(1), talk) == [(2, None), (3, None)]
+    assert suspects_in("bad")[0]["reason"] == "reports what it made of get_order"

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from turnscope.clustering.checks import Peers
 from turnscope.clustering.neighbours import (
     HASHES,
     SMALL_TALK_HASHES,
@@ -18,7 +19,15 @@ from turnscope.clustering.neighbours import (
     nearest,
     table_of,
 )
-from turnscope.clustering.traits import GIVES_UP, STUCK, CallPlace, Trait, premise_of, traits_of
+from turnscope.clustering.traits import (
+    CALL,
+    GIVES_UP,
+    STUCK,
+    CallPlace,
+    Trait,
+    premise_of,
+    traits_of,
+)
 from turnscope.detectors.features import behaviour_of, unpacked, wording_of, words_of
 from turnscope.store.modes.comparisons import ComparedRun
 
@@ -64,7 +73,7 @@ class Crowd:
         has_failed = np.array([run.outcome == "failed" for run in runs])
         gave_up = self.table[:, np.isin(self.heads, (GIVES_UP[0], STUCK))].sum(axis=1) > 0
         self.is_unrated: Mask = ~(self.is_good | has_failed | gave_up)
-        self.was_given_id: Mask = np.array([bool(_DIGIT.search(run.request)) for run in runs])
+        self._was_given_id: Mask = np.array([bool(_DIGIT.search(run.request)) for run in runs])
         acts = self.table[:pool][:, np.isin(self.heads, _ACTS)]
         self.wordings = Wordings(words, ids, acts)
         neighbours = nearest(self.wordings, self.is_good | self.is_bad)
@@ -90,12 +99,36 @@ class Crowd:
         figures = table_of([unpacked(it.figures) for it in notes], HASHES)
         return figures, table_of([unpacked(it.answer_words) for it in notes], HASHES)
 
-    def same_request(self, runs: Places) -> Mask:
-        """Whether each of these runs' neighbours was asked in the same words, of the same ids."""
-        same = self._same_words[runs]
-        for row, column in zip(*same.nonzero(), strict=True):
-            run, peer = self._runs[runs[row]], self._runs[self.peers[runs[row], column]]
-            same[row, column] = _given_ids(run.request) == _given_ids(peer.request)
+    def have_a_say(self, which: Peers, runs: Places) -> Mask:
+        """For each of these runs, which of its neighbours are of this sort."""
+        peers = self.peers[runs]
+        if which == "all":
+            return np.ones(peers.shape, bool)
+        if which == "same ids":
+            return self.same_subject[runs]
+        if which == "as well informed":
+            return self._was_given_id[runs, None] | ~self._was_given_id[peers]
+        twins = self._same_words[runs]
+        for row, column in zip(*twins.nonzero(), strict=True):
+            run, peer = self._runs[runs[row]], self._runs[peers[row, column]]
+            twins[row, column] = _given_ids(run.request) == _given_ids(peer.request)
+        if which == "twins":
+            return twins
+        # Where one wording leads to many customers' records, a question may well be needed.
+        about_others = (self._same_words & ~self.same_subject)[peers].sum(axis=2)
+        twins &= self.same_subject[runs] & (2 * about_others < self._same_words[peers].sum(axis=2))
+        uses = self.table[:, self.heads == "uses"]
+        shared = np.take_along_axis((uses[runs] @ uses[: self.pool].T).toarray(), peers, axis=1)
+        did_more: Mask = twins & (uses.sum(axis=1)[peers] > shared)
+        return did_more
+
+    def made_same_writes(self) -> Mask:
+        """Whether each run's neighbours made the very same writes as it, with the same values."""
+        calls = self.table[:, self.heads == CALL]
+        numbers: dict[bytes, int] = {}
+        rows = np.split(calls.indices, calls.indptr[1:-1])
+        effects = np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in rows])
+        same: Mask = effects[self.peers] == effects[:, None]
         return same
 
     def has(self, runs: Places, traits: Places) -> Mask:

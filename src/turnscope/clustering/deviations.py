@@ -10,19 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from turnscope.clustering.checks import CHECKS, TraitCheck
 from turnscope.clustering.crowd import Crowd, Jury, Pairs, values_at
-from turnscope.clustering.feedback import chances_of_failure
+from turnscope.clustering.feedback import is_past_the_bar
 from turnscope.clustering.neighbours import Floats, Mask, Places
-from turnscope.clustering.traits import (
-    CHECKS,
-    GIVES_UP,
-    LEAD_UP,
-    STUCK,
-    USE_OF_A_TOOL,
-    VALUE,
-    TraitCheck,
-    tools_of,
-)
+from turnscope.clustering.traits import GIVES_UP, LEAD_UP, USE_OF_A_TOOL, tools_of
 from turnscope.records.deviations import CLEAR_WEIGHT, Deviation
 from turnscope.store.modes.comparisons import ComparedRun, RunComparison
 
@@ -39,12 +31,7 @@ _PRIOR_ALIKE_RUNS = 0.3
 _SKIPPED_READ_BONUS = 0.3  # as the reason that is given, since it explains a call's wrong values
 _MOST_DEVIATIONS = 6
 
-_BAR = 1.6  # the score of a suspect
-# With enough feedback, the bar is a chance of failure that this share of the good runs are above.
-_FALSE_ALARMS = 0.03
-_LEAST_CHANCE = 0.3
-_LEAST_GOOD_RUNS, _LEAST_BAD_RUNS = 25, 10
-_LEAST_FOUND = 0.15  # of the bad runs, or the feedback has little to do with what the runs did
+BAR = 1.4  # the score of a suspect, until there is enough feedback to learn from
 
 _Found = dict[int, list[tuple[TraitCheck, Deviation]]]  # by run
 
@@ -52,18 +39,10 @@ _Found = dict[int, list[tuple[TraitCheck, Deviation]]]  # by run
 def compare(runs: Sequence[ComparedRun], pool: int) -> list[RunComparison]:
     """Compare each run with its neighbours among the first `pool` of them."""
     crowd = Crowd(runs, pool)
-    narrow, broad = Jury(crowd, _NARROW), Jury(crowd, _BROAD)
-    juries = [broad if check.trait in USE_OF_A_TOOL else narrow for check in CHECKS]
-    found: _Found = {}
-    weights = np.zeros((len(runs), len(CHECKS)))  # the weightiest of each check
-    for column, (check, jury) in enumerate(zip(CHECKS, juries, strict=True)):
-        pairs, exception_rate = _against_agreement(check, crowd, jury)
-        for run, deviation in _deviations(check, crowd, jury, pairs, exception_rate):
-            found.setdefault(run, []).append((check, deviation))
-            weights[run, column] = max(weights[run, column], deviation.weight)
-    weights[weights <= CLEAR_WEIGHT] = 0
-    scores = -np.sort(-weights) @ _NEXT_DEVIATION_SHARE ** np.arange(len(CHECKS))
-    is_suspicious = _is_past_the_bar(crowd, narrow, scores)
+    juries = juries_of(crowd)
+    found, weights = deviations_in(crowd, juries)
+    scores = scores_of(weights)
+    is_suspicious = is_past_the_bar(crowd, juries[0], scores, scores > BAR)
     found |= _like_failed_runs(crowd, juries, is_suspicious & (scores == 0) & ~crowd.is_bad)
     # A run that did nothing that can be named is no suspect, however often its neighbours failed.
     is_bad = crowd.is_bad.tolist()
@@ -73,21 +52,29 @@ def compare(runs: Sequence[ComparedRun], pool: int) -> list[RunComparison]:
     ]
 
 
-def _is_past_the_bar(crowd: Crowd, jury: Jury, scores: Floats) -> Mask:
-    """By the chance of failure where there is feedback to learn it from, and else by the score."""
-    by_score = scores > _BAR
-    # Feedback on suspects alone says nothing of the ordinary runs.
-    ordinary_good = (crowd.is_good & ~by_score)[: crowd.pool].sum()
-    if ordinary_good < _LEAST_GOOD_RUNS or crowd.is_bad[: crowd.pool].sum() < _LEAST_BAD_RUNS:
-        return by_score
-    chances = chances_of_failure(crowd, scores)
-    # By this method, new good runs pass the bar as often as that, however few it was set on.
-    quantile = np.quantile(chances[crowd.is_good], 1 - _FALSE_ALARMS, method="weibull")
-    bar = max(float(quantile), _LEAST_CHANCE)
-    if np.mean(chances[crowd.is_bad] > bar) < _LEAST_FOUND:
-        return by_score
-    has_rated_neighbour = (jury.is_near & (jury.good + jury.bad > 0)).any(axis=1)
-    return np.where(has_rated_neighbour, chances > bar, by_score)
+def juries_of(crowd: Crowd) -> list[Jury]:
+    """The neighbours that decide each check. The first is a narrow one."""
+    narrow, broad = Jury(crowd, _NARROW), Jury(crowd, _BROAD)
+    return [broad if check.trait in USE_OF_A_TOOL else narrow for check in CHECKS]
+
+
+def deviations_in(crowd: Crowd, juries: Sequence[Jury]) -> tuple[_Found, Floats]:
+    """Each run's deviations, and a row for each run with the weightiest of each check."""
+    found: _Found = {}
+    weights = np.zeros((len(crowd.peers), len(CHECKS)), np.float32)
+    for column, (check, jury) in enumerate(zip(CHECKS, juries, strict=True)):
+        pairs, exception_rate = _against_agreement(check, crowd, jury)
+        for run, deviation in _deviations(check, crowd, jury, pairs, exception_rate):
+            found.setdefault(run, []).append((check, deviation))
+            weights[run, column] = max(weights[run, column], deviation.weight)
+    return found, weights
+
+
+def scores_of(weights: Floats) -> Floats:
+    """Each run's score, from its row of weights."""
+    weightiest_first = -np.sort(-weights * (weights > CLEAR_WEIGHT))
+    scores: Floats = weightiest_first @ _NEXT_DEVIATION_SHARE ** np.arange(weights.shape[1])
+    return scores
 
 
 def _like_failed_runs(crowd: Crowd, juries: Sequence[Jury], chosen: Mask) -> _Found:
@@ -131,12 +118,7 @@ def _deviations(
     """Those of these pairs of a run and a trait that weigh enough to tell."""
     runs, peers = pairs.runs, crowd.peers[pairs.runs]
     could = crowd.has(peers, crowd.premises[check.side][pairs.traits, None])
-    if check.trait in (VALUE, "figure"):  # a run about another order has good reason to differ
-        could &= crowd.same_subject[runs]
-    if check.trait in ("stops", "calls"):  # and one that was given no id has reason to ask for it
-        could &= crowd.was_given_id[runs, None] | ~crowd.was_given_id[peers]
-    if check.trait == STUCK:  # there may be nothing to find, unless the same request found it
-        could &= crowd.same_request(runs)
+    could &= crowd.have_a_say(check.peers, runs)
     alike = could & (crowd.has(peers, pairs.traits[:, None]) == (check.side == "has"))
     weights = _weigh(check, jury, runs, could, alike, exception_rate)
 
@@ -147,7 +129,9 @@ def _deviations(
     kept = weights > np.where(crowd.is_bad[runs], 0, CLEAR_WEIGHT)
     if check.side == "lacks" and check.kind == "unusual_answer":
         kept &= near_healthy.any(axis=1)  # or it lacks only what other tasks need
-    elif check.trait != GIVES_UP[0]:
+    elif check.trait == "reads":  # where the healthy runs write, its look-ups are not the point
+        kept &= near_healthy.any(axis=1) | ~(jury.is_near & (jury.healthy > 0))[runs].any(axis=1)
+    if check.trait != GIVES_UP[0]:
         kept &= (near_healthy | near_failed).any(axis=1)
     arrays: list[NDArray[Any]] = [*pairs, weights, *counts]
     columns = [it[kept].tolist() for it in arrays]

@@ -1,4 +1,4 @@
-"""What one run did, as traits that other runs may share, and the checks that are made on them.
+"""What one run did, as traits that other runs may share.
 
 A trait is a tuple such as `("writes", "refund", 1)`. Each has a premise: the trait of the runs of
 which it could be true. Only a run that calls `refund` can have read the order first.
@@ -6,7 +6,7 @@ which it could be true. Only a run that calls `refund` can have read the order f
 
 from collections.abc import Container, Iterator
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from turnscope.detectors.features import Behaviour, Write, unpacked
 from turnscope.detectors.giving_up import hands_over
@@ -20,6 +20,7 @@ Side: TypeAlias = Literal["has", "lacks"]
 
 PLAN = "plan"  # the writes that it makes, as a whole
 VALUE = "value"  # of one argument of a write
+CALL = "call"  # a write with all of its values
 GIVES_UP = ("gives up",)
 STUCK = "stuck"  # it stopped short after a call that failed or found nothing
 LEAD_UP = ("reads first", "blind", "retries")  # to a write, whatever it then does
@@ -29,7 +30,7 @@ ASPECTS = (
     ("writes",),
     (PLAN,),
     (VALUE,),
-    ("call",),
+    (CALL,),
     ("uses",),
     ("calls", "stops", STUCK, "gives up", "goes on", "hands over", "finds nothing", "only answers"),
 )
@@ -41,61 +42,12 @@ _ONLY_ANSWERS = ("only answers",)
 _NO_LOOK_UPS = ("think", "reason", "calc", "calculate", "calculator")
 
 
-class TraitCheck(NamedTuple):
-    """One way in which a run can differ from the healthy runs that are nearest to it."""
-
-    trait: str
-    side: Side  # the run has the trait and they lack it, or the reverse
-    kind: str  # of the finding
-    phrase: str  # filled from the trait
-    # How likely a healthy run is to differ so, before any neighbour is looked at.
-    usual_chance: float
-    # No number of neighbours takes the chance below this, since healthy runs differ so for good
-    # reasons. With 0.2 or more it takes failed neighbours to make a suspect.
-    least_chance: float = 0.0
-    # The trait on which the neighbours must agree first: their plan, or the argument's value.
-    agreement: str | None = None
-
-    def describe(self, trait: Trait, has_healthy_neighbours: bool) -> str:
-        """The deviation in words: "calls refund without first calling get_order"."""
-        if self.trait in (VALUE, "call") and not has_healthy_neighbours:
-            return f"calls {trait[1]}"  # there are no values for its own to be other than
-        count = trait[2] if trait[0] == "writes" else 1
-        times = {1: "", 2: " a second time", 3: " a third time"}.get(count, f" {count} times")
-        return self.phrase.format(*trait, times=times)
-
-
-_ARGUMENTS, _ANSWER, _NO_READ = "unusual_arguments", "unusual_answer", "write_without_read"
-CHECKS = [
-    TraitCheck("writes", "has", "unusual_write", "calls {1}{times}", 0.2, agreement=PLAN),
-    TraitCheck("retries", "has", "unusual_write", "calls {1} again after it was refused", 0.3, 0.2),
-    TraitCheck("writes", "lacks", "missing_write", "never calls {1}{times}", 0.2, agreement=PLAN),
-    TraitCheck(VALUE, "has", _ARGUMENTS, "calls {1} with another value for {2}", 0.3, 0, VALUE),
-    TraitCheck("call", "has", _ARGUMENTS, "calls {1} with other arguments", 0.3, 0.27),
-    TraitCheck("given", "lacks", _ARGUMENTS, "takes {1}'s {2} from nowhere in its context", 0.6),
-    TraitCheck("looked up", "lacks", _ARGUMENTS, "takes {1}'s {2} from no tool's result", 0.8),
-    TraitCheck("passes", "lacks", _ARGUMENTS, "calls {1} with no {2}", 0.5, 0.2),
-    TraitCheck("reads first", "lacks", _NO_READ, "calls {1} without first calling {2}", 0.4),
-    TraitCheck("blind", "has", _NO_READ, "calls {1} before it looks anything up", 0.6),
-    TraitCheck("gives up", "has", "gave_up", "says that it cannot do the job", 0.3),
-    TraitCheck("stops", "has", "gave_up", "stops short of the job", 0.3, 0.1),
-    TraitCheck(STUCK, "has", "gave_up", "stops when {1} gives it nothing", 0.3),
-    TraitCheck("hands over", "has", "gave_up", "hands over with {1}", 0.6, 0.15),
-    TraitCheck("calls", "lacks", _ANSWER, "answers without calling a tool", 0.4),
-    TraitCheck("reads", "lacks", _ANSWER, "never calls {1}", 0.5, 0.2),
-    TraitCheck("reads", "has", _ANSWER, "calls {1}", 0.5, 0.3),
-    TraitCheck("finds nothing", "has", _ANSWER, "gets nothing from {1}", 0.35, 0.2),
-    TraitCheck("figure", "lacks", _ANSWER, "leaves a usual figure out of its answer", 0.5, 0.1),
-    TraitCheck("figure", "has", _ANSWER, "gives another figure in its answer", 0.5, 0.3),
-]
-
-
 def premise_of(trait: Trait, side: Side = "lacks") -> Trait:
     """The trait of the runs that could have this one, or with `lacks` be missing it."""
     head = trait[0]
     if head in (VALUE, "given", "looked up"):
         return "passes", trait[1], trait[2]
-    if head in ("reads first", "blind", "retries", "passes", "call"):
+    if head in ("reads first", "blind", "retries", "passes", CALL):
         return "writes", trait[1], 1
     if head == "figure":
         return _ANSWERS
@@ -179,7 +131,7 @@ def traits_of(behaviour: Behaviour) -> dict[Trait, CallPlace | None]:
 
 
 def _argument_traits(tool: str, write: Write) -> Iterator[tuple[Trait, bool]]:
-    yield ("call", tool, frozenset((it.name, it.value_hash) for it in write.arguments)), True
+    yield (CALL, tool, frozenset((it.name, it.value_hash) for it in write.arguments)), True
     for argument in write.arguments:
         name, value = argument.name, argument.value_hash
         yield ("passes", tool, name), False

@@ -37,6 +37,7 @@ _ASKS = re.compile(
 _OFFERS_MORE = re.compile(r"anything else|any other|further|还有|其他")
 _NOT_ALLOWED = re.compile(
     r"can ?not be|can't be|not (?:possible|eligible|allowed|permitted|able)|ineligible|不能|不支持"
+    r"|unfortunately|很遗憾"
 )
 _HANDS_OVER = re.compile(r"escalate|hand ?(off|over)|give up|transfer .*(human|operator|staff)")
 

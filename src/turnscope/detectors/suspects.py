@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, takewhile
+from itertools import islice, pairwise, takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from turnscope.detectors.giving_up import hands_over, refuses
 from turnscope.detectors.rules.conversation import CONTEXT_DROPPED
 from turnscope.detectors.story import tell
 from turnscope.records import Finding, Step, Turn
-from turnscope.records.deviations import Deviation
+from turnscope.records.deviations import CLEAR_WEIGHT, Deviation
 from turnscope.turns.origins import Given, Origin, leaves, mentions, origins_of, spellings_of
 from turnscope.turns.writes import writes
 
@@ -22,6 +22,7 @@ _VALUES_SEARCHED = 30  # of one call, or one statement
 _TELLING_VALUE = re.compile(r"(?=.*\d)\S{3,60}")
 # Not the number of a list's item, nor part of a date, a time or an id.
 _FIGURE = re.compile(r"(?<![\w.,:/#-])(?<!^)\d[\d,]*(?:\.\d+)?(?![\w:/%-]|[.,]\d)", re.MULTILINE)
+_COUNT = re.compile(r"(?<=[a-z] )\d{1,3}(?= [a-z]{3})")  # "there are 12 options"
 
 
 class Suspect(Struct):
@@ -73,24 +74,33 @@ def _candidates(evidence: Evidence) -> Iterator[Suspect]:
     )
     acts = list(_of_deviations(evidence.deviations, turns))
     acts += _of_findings(it for it in findings if it.level == "suspicion")
+    guesses = list(_writes(turns)) if evidence.is_marked_bad else []
+    # What only failed neighbours speak against may be no more than the task's usual course.
+    is_sure = any(it.healthy and it.weight > CLEAR_WEIGHT for it in evidence.deviations[:1])
+    if not is_sure and any(it.step is None for it in evidence.deviations[:1]):
+        acts = guesses[:1] + acts
     if evidence.is_marked_bad:
-        # What only failed neighbours speak against may be no more than the task's usual course.
-        is_sure = any(it.healthy for it in evidence.deviations[:1])
         undone = list(_write_left_undone(turns))
         acts = acts + undone if is_sure else undone + acts
-    guesses = list(_writes(turns)) if evidence.is_marked_bad else []
     first = next(iter(acts or guesses), None)
     if first:
         yield first
-        yield from _statements_behind(first, evidence)
+        leads = _what_led_to(first, evidence)
+        yield from islice(leads, 1)
+        if evidence.is_marked_bad and not is_sure:  # its writes may all be right
+            yield from _unsupported_figure(evidence, _COUNT)
+        yield from leads
     yield from (act for act in acts if act.step is not None)
     if evidence.is_marked_bad:
         if not acts:  # with no comparison to go by, any write may be the wrong one
             yield from guesses[:2]
         if first is None or first.step is None:
-            yield from _refusals(turns)
+            yield from islice(_refusals(turns), 1)
             yield from _hand_overs(turns)
-        yield from _unsupported_figure(evidence)
+            yield from _unsupported_figure(evidence, _COUNT)
+            yield from _last_report(turns)
+            yield from _refusals(turns)
+        yield from _unsupported_figure(evidence, _FIGURE)
     yield from (*acts, *guesses)
     yield from _of_findings(it for it in findings if it.level == "fault")
     is_cause_in_no_turn = evidence.fatal_cause and evidence.fatal_cause.turn is None
@@ -147,15 +157,23 @@ def _said(turn: Turn) -> str:
     return turn.reply.content if turn.reply and not turn.steps else ""
 
 
-def _statements_behind(act: Suspect, evidence: Evidence) -> Iterator[Suspect]:
-    """The last reply before a call, and the latest that brought up one of the call's values."""
+def _what_led_to(act: Suspect, evidence: Evidence) -> Iterator[Suspect]:
+    """The last reply before a call, its first try, and the reply that brought up a value of it."""
     turn = next((it for it in evidence.turns if it.index == act.turn), None)
     if turn is None or act.step is None or not 0 <= act.step < len(turn.steps):
         return
-    replies = [it for it in evidence.turns if it.index < turn.index and _said(it)]
+    earlier = [it for it in evidence.turns if it.index < turn.index]
+    replies = [it for it in earlier if _said(it)]
     if not replies:
         return
-    yield Suspect(replies[-1].index, f"gives the reply that leads up to {act.tool}")
+    # A reply from before the first call only asked who the user is, or what they want.
+    first_call = next((it.index for it in earlier if it.steps), 0)
+    if replies[-1].index > first_call:
+        yield Suspect(replies[-1].index, f"gives the reply that leads up to {act.tool}")
+    for index, place, step in _write_calls(earlier):
+        if step.fault and step.name == act.tool:
+            yield Suspect(index, f"first tries {act.tool}, which is refused", act.tool, place)
+            break
     values = islice(leaves(turn.steps[act.step].arguments), _VALUES_SEARCHED)
     unsaid = [value for _, value in values if _TELLING_VALUE.fullmatch(str(value)[:100])]
     given, offer = Given(evidence.turns, evidence.request), None
@@ -177,6 +195,14 @@ def _refusals(turns: Sequence[Turn]) -> Iterator[Suspect]:
         yield Suspect(turn.index, "tells the user that something cannot be done")
 
 
+def _last_report(turns: Sequence[Turn]) -> Iterator[Suspect]:
+    """The reply in which the agent says what it made of its last results."""
+    for before, turn in reversed(list(pairwise(turns))):
+        if _said(turn) and before.steps and not hands_over(before.steps[-1].name):
+            yield Suspect(turn.index, f"reports what it made of {before.steps[-1].name}")
+            return
+
+
 def _hand_overs(turns: Sequence[Turn]) -> Iterator[Suspect]:
     for turn in turns:
         for place, step in enumerate(turn.steps):
@@ -184,12 +210,12 @@ def _hand_overs(turns: Sequence[Turn]) -> Iterator[Suspect]:
                 yield Suspect(turn.index, f"hands over with {step.name}", step.name, place)
 
 
-def _unsupported_figure(evidence: Evidence) -> Iterator[Suspect]:
+def _unsupported_figure(evidence: Evidence, figures: re.Pattern[str]) -> Iterator[Suspect]:
     """The first reply with a number that the model counted, worked out or made up."""
     given = Given(evidence.turns, evidence.request)
     for turn in evidence.turns[:_TURNS_SEARCHED]:
         given.advance_to(turn, 0)
-        for figure in _FIGURE.findall(_said(turn))[:_VALUES_SEARCHED]:
+        for figure in figures.findall(_said(turn))[:_VALUES_SEARCHED]:
             if given.origin("", figure.replace(",", "")).source == "nowhere":
                 reason = f"states {figure.rstrip(',')}, a figure that is nowhere in its context"
                 yield Suspect(turn.index, reason)
