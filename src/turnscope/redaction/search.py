@@ -3,19 +3,18 @@
 from collections.abc import Iterator
 from itertools import compress, count, pairwise
 
+from msgspec import Struct
+
 _BLOCK_CHARS = 20_000  # other threads get their turn between two
 _HEAD_CHARS = 24
 _SEARCHED_ONE_BY_ONE = 100
 
 
-class Needles:
+class Needles(Struct, gc=False):
     """Values of two characters or more. A few are searched for one by one, and many by an index."""
 
-    __slots__ = ("_index", "values")
-
-    def __init__(self) -> None:
-        self.values: dict[str, None] = {}
-        self._index: _Index | None = None
+    values: dict[str, None] = {}
+    _index: "_Index | None" = None
 
     def add(self, value: str) -> None:
         self.values[value] = None

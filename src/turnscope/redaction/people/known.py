@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import pairwise
 
+from msgspec import Struct, field
+
 from turnscope.redaction.people.keyed import NO_PERSON, lowered
 from turnscope.redaction.people.keys import BIRTH_DATE, NAME, STREET
 from turnscope.redaction.people.spellings import DATE, STREET_TYPE, name_words, readings
@@ -78,21 +80,21 @@ def vocabulary(text: str) -> frozenset[str]:
     return frozenset(compiled("[a-z]+|[0-9]+").findall(lowered(text)))
 
 
-class People:
+class People(Struct, gc=False):
     """Single names are found in their own letter case, and the rest in any."""
 
-    __slots__ = ("_phrases", "_words", "_years", "can_be_escaped", "kinds", "vocabularies")
-
-    def __init__(self) -> None:
-        self.kinds: dict[str, str] = {}  # of each value
-        self.vocabularies: list[frozenset[str]] = []  # what a text has, if it has that value
-        self.can_be_escaped = False  # whether JSON or Python would spell a value otherwise
-        self._words, self._phrases, self._years = Needles(), Needles(), Needles()
+    # Thousands of sessions hold one each, so it has little that a garbage collection must visit.
+    kinds: dict[str, str] = {}  # of each value
+    vocabularies: list[tuple[str, ...]] = []  # what a text has, if it has that value
+    can_be_escaped: bool = False  # whether JSON or Python would spell a value otherwise
+    _words: Needles = field(default_factory=Needles)
+    _phrases: Needles = field(default_factory=Needles)
+    _years: Needles = field(default_factory=Needles)
 
     def learn(self, value: str, kind: str) -> None:
         """Take a value that `worth_learning` gave."""
         self.kinds[value] = kind
-        self.vocabularies.append(vocabulary(value[:4] if kind == BIRTH_DATE else value))
+        self.vocabularies.append(tuple(vocabulary(value[:4] if kind == BIRTH_DATE else value)))
         if not value.isascii() or "'" in value or "/" in value:
             self.can_be_escaped = True
         if kind == BIRTH_DATE:
