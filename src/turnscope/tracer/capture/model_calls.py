@@ -1,8 +1,7 @@
 """Model calls, from `llm` and from `wrap`."""
 
-import contextlib
 from time import time_ns
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -18,31 +17,19 @@ from turnscope.records import (
     Status,
     ToolCall,
 )
-from turnscope.records.json_text import decode_or_keep
 from turnscope.records.limits import MAX_RETRIES
 from turnscope.tracer.capture import history
 from turnscope.tracer.capture.calls import Call, brief, current
-from turnscope.tracer.capture.collectors import Collector
+from turnscope.tracer.capture.chunks import ChunkReader, Chunks
 from turnscope.tracer.capture.live_session import span_id
+from turnscope.tracer.capture.responses import body_of, decoded_within_bounds, is_reply_lost
 from turnscope.tracer.capture.signatures import field_of
-from turnscope.tracer.capture.snapshot import ITEM_BYTES, Snapshot, chunk_data
+from turnscope.tracer.capture.snapshot import ITEM_BYTES, Snapshot
 from turnscope.tracer.writer.thread import writer
 
-if TYPE_CHECKING:
-    from turnscope.providers import StreamReader
-    from turnscope.providers.side_calls import SideCallReader
-
 _SHED_SPAN_BYTES = 600
-_GOOGLE_RESPONSE = "HttpResponse"  # has a reply or a chunk as JSON text in `body`
 # How far back a shed call looks for the results of the last turn's tools.
 _MAX_TRAILING_ITEMS = 128
-# As httpx, urllib3, aiohttp and websockets name a connection that broke after a request was sent.
-_BROKEN_REPLIES = (
-    *("ReadError", "RemoteProtocolError", "DecodingError", "ProtocolError", "ConnectionResetError"),
-    *("ServerDisconnectedError", "ClientPayloadError", "ConnectionClosedError"),
-)
-GATEWAY_TIMEOUTS = (504, 524)
-_MAX_CAUSES = 5
 
 
 class ModelCall(Call):
@@ -134,11 +121,12 @@ class ModelCall(Call):
         if dollars(cost_usd):
             self.reported = {"cost_usd": dollars(cost_usd)} | (self.reported or {})
 
-    def collector(self) -> Collector:
-        """What gathers the chunks."""
-        return Chunks(self)
+    def collector(self) -> Chunks:
+        """What gathers the chunks. It is made when the first one comes."""
+        first_chunk_ns = max(0, time_ns() - self.start_ns)  # before the reader's slow import
+        return Chunks(None if self.covered else self.reader(), first_chunk_ns)
 
-    def reader(self) -> "StreamReader | SideCallReader":
+    def reader(self) -> ChunkReader:
         """What reads the chunks."""
         from turnscope import providers
 
@@ -215,7 +203,7 @@ class ModelCall(Call):
             reply.finish(span)
         elif reply is not None:
             providers.read_reply(
-                Snapshot().take(decoded(reply)) if type(reply) is bytes else reply, span
+                decoded_within_bounds(reply) if type(reply) is bytes else reply, span
             )
 
     def reply_so_far(self) -> ModelSpan:
@@ -244,63 +232,6 @@ class ModelCall(Call):
         if self.input:
             self.input.release()
         self.input = self.tools = self.parameters = self.reply = self.skeleton = None
-
-
-class Chunks:
-    """A streamed reply. Chunks are merged as they come, so memory follows the reply's size."""
-
-    def __init__(self, call: ModelCall) -> None:
-        # It is made when the first chunk comes, and the reader may be slow to import.
-        self._first_chunk_ns = max(0, time_ns() - call.start_ns)
-        self._reader = call.reader()
-        self._ignored = call.covered  # the inner call reads the same chunks
-        self.count = 0
-        self.returned: object = None
-
-    def feed(self, item: Any) -> None:
-        """Take the next chunk."""
-        if not self._ignored:
-            self.count += 1
-            is_raw = type(item).__name__ == _GOOGLE_RESPONSE
-            self._reader.feed(chunk_data(decoded(body_of(item) or b"") if is_raw else item))
-
-    def feed_whole(self, reply: Json) -> None:
-        """Take a reply that needs no copying."""
-        self._reader.feed(reply)
-
-    def finish(self, span: ModelSpan) -> None:
-        """Fill in the span."""
-        self._reader.finish(span)
-        span.first_chunk_ns = self._first_chunk_ns
-
-
-def is_reply_lost(failure: Any) -> bool:
-    """Whether an error or a response shows that a request got through, and its reply did not."""
-    with contextlib.suppress(Exception):  # an error may be of any class
-        if getattr(getattr(failure, "response", failure), "status_code", None) in GATEWAY_TIMEOUTS:
-            return True
-        for _ in range(_MAX_CAUSES):
-            if type(failure).__name__ in _BROKEN_REPLIES:
-                return True
-            failure = failure.__cause__ or failure.__context__
-    return False
-
-
-def body_of(response: object) -> bytes | None:
-    """The body of an HTTP response that has been read. Asking for `content` might read it."""
-    if type(response) is dict or type(response) is str:
-        return None
-    fields = getattr(response, "__dict__", {})
-    if type(response).__name__ == _GOOGLE_RESPONSE and type(text := fields.get("body")) is str:
-        return text.encode(errors="replace")
-    body = getattr(fields.get("http_response"), "__dict__", fields).get("_content")
-    return body if type(body) is bytes else None
-
-
-def decoded(body: bytes) -> Json:
-    """JSON as data, and anything else as text."""
-    value = decode_or_keep(body)
-    return body.decode(errors="replace") if value is body else value
 
 
 def _after_last_reply(items: list[object]) -> list[object]:

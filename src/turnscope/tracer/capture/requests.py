@@ -2,22 +2,21 @@
 
 import re
 from collections import OrderedDict
+from collections.abc import Iterable
 from time import time_ns
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from turnscope.errors import TurnscopeError, warn_once
-from turnscope.records import AnySpan, ModelSpan, Status
+from turnscope.records import AnySpan, Json, ModelSpan, Status
 from turnscope.tracer.capture.calls import Call, current
-from turnscope.tracer.capture.model_calls import Chunks, ModelCall, body_of, decoded
+from turnscope.tracer.capture.chunks import ChunkReader, Chunks
+from turnscope.tracer.capture.model_calls import ModelCall
 from turnscope.tracer.capture.model_sites import split_request
+from turnscope.tracer.capture.responses import body_of, decoded
 from turnscope.tracer.capture.snapshot import Snapshot
 from turnscope.tracer.writer.sink import Sink
 from turnscope.tracer.writer.thread import writer
-
-if TYPE_CHECKING:
-    from turnscope.providers.side_calls import SideCallReader
 
 _MAX_JOBS = 10_000
 _CREDENTIALS = re.compile(r"(?<=//)[^/]*@")
@@ -85,7 +84,7 @@ class SideCall(ModelCall):
         """Queue the call. A model call around it is still a call of its own."""
         Call.start(self)
 
-    def reader(self) -> "SideCallReader":
+    def reader(self) -> ChunkReader:
         """What reads the reply."""
         from turnscope.providers.side_calls import SideCallReader
 
@@ -99,25 +98,26 @@ class SideCall(ModelCall):
             super().take_result(result, status)
             return
         held = result if isinstance(result, dict) else getattr(result, "__dict__", {})
-        self.reply = Chunks(self)
-        self.reply.feed_whole(
-            Snapshot(sparse=True).take({it: held.get(it) for it in BILLING_FIELDS})
-        )
+        self._take_parts([Snapshot(sparse=True).take({it: held.get(it) for it in BILLING_FIELDS})])
 
     def take_body(self, body: bytes) -> None:
         """The same from a response's body, which for a batch's results has a line for each."""
         from turnscope.providers.side_calls import BILLING_FIELDS
 
-        self.reply = chunks = Chunks(self)
         try:
             raw = _split_fields(body)
         except msgspec.DecodeError:
             raw = None
         if raw is None or "custom_id" in raw:
-            for line in body.splitlines() if self.name == "batch" else ():
-                chunks.feed_whole(decoded(line))
+            self._take_parts(map(decoded, body.splitlines() if self.name == "batch" else ()))
         else:
-            chunks.feed_whole({it: decoded(bytes(raw[it])) for it in BILLING_FIELDS if it in raw})
+            self._take_parts([{it: decoded(bytes(raw[it])) for it in BILLING_FIELDS if it in raw}])
+
+    def _take_parts(self, parts: Iterable[Json]) -> None:
+        reader = self.reader()
+        self.reply = Chunks(reader, 0)
+        for part in parts:
+            reader.feed(part)
 
     def content(self, running: bool) -> AnySpan:
         """The span. One that cannot be priced makes its session's cost partial."""

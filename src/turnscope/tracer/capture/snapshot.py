@@ -19,11 +19,8 @@ from turnscope.tracer.capture.objects import placeholder, reading_of
 SCALARS = frozenset({int, float, bool, type(None)})
 ITEM_BYTES = 64  # about what an item of a container takes, besides its text
 
-_ATOMS = SCALARS | {str}
 # Large ones are read in place, since a copy would take time in proportion to their size.
 _COLLECTIONS = frozenset({set, frozenset, deque, type({}.keys()), type({}.values())})
-_NO_EXTRA: dict[str, Any] = {}
-_sdk_classes: set[type] = set()
 _SHORT_CHARS = 256
 # Once one field has used up the room, the fields beside it still get a little each.
 _SPARES, _SPARE_ITEMS = 10, 100
@@ -187,25 +184,3 @@ def with_bytes_as_text(arguments: dict[str, Any], hidden: frozenset[str]) -> dic
 def bounded(text: str, keep: int = MAX_RAW_CHARS) -> str:
     """Return `text`, cut with a mark if it is longer than `keep`."""
     return text if len(text) <= keep else cut(text, keep, split_mark(text)[1] or len(text))
-
-
-def chunk_data(value: Any) -> Json:
-    """A sparse snapshot of a stream's chunk, a third of the work for the two SDKs' own classes.
-
-    Those are built from one event's JSON, so need no bound and no check for cycles.
-    """
-    kind = type(value)
-    if kind is list:
-        return [chunk_data(item) for item in value]
-    if kind not in _sdk_classes:
-        is_sdk = kind.__module__.startswith(("openai.types.", "anthropic.types."))
-        if not (is_sdk and hasattr(kind, "__pydantic_extra__")) or "[" in kind.__name__:
-            return Snapshot(sparse=True).take(value)
-        _sdk_classes.add(kind)
-    data = {}
-    for name, item in value.__dict__.items():
-        if item is not None:
-            data[name] = item if type(item) in _ATOMS else chunk_data(item)
-    for name, item in (value.__pydantic_extra__ or _NO_EXTRA).items():
-        data[name] = item if type(item) in _ATOMS else chunk_data(item)
-    return data

@@ -7,7 +7,8 @@ from typing import Any
 from turnscope.errors import warn_once
 from turnscope.records import Fault
 from turnscope.tracer.capture.calls import current
-from turnscope.tracer.capture.model_calls import ModelCall, is_reply_lost
+from turnscope.tracer.capture.model_calls import ModelCall
+from turnscope.tracer.capture.responses import is_reply_lost
 from turnscope.tracer.wrapping.methods import Function
 
 _UNKNOWN_FAILURE = Fault("model_error", "an attempt failed")

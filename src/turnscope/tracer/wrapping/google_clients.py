@@ -3,8 +3,9 @@
 import functools
 from typing import Any
 
-from turnscope.tracer.capture.model_calls import ModelCall, body_of, decoded
+from turnscope.tracer.capture.model_calls import ModelCall
 from turnscope.tracer.capture.requests import open_request
+from turnscope.tracer.capture.responses import body_of, decoded
 from turnscope.tracer.wrapping.http_bodies import settle_response
 from turnscope.tracer.wrapping.methods import Function
 from turnscope.tracer.wrapping.wrappers import same_kind

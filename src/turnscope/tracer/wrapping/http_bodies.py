@@ -7,8 +7,9 @@ from typing import Any
 
 from turnscope.errors import warn_once
 from turnscope.records import Fault
-from turnscope.tracer.capture.model_calls import GATEWAY_TIMEOUTS, ModelCall, decoded
+from turnscope.tracer.capture.model_calls import ModelCall
 from turnscope.tracer.capture.requests import UnreadCall
+from turnscope.tracer.capture.responses import GATEWAY_TIMEOUTS, decoded
 from turnscope.tracer.wrapping.streams import Watch
 
 _MAX_HELD_BYTES = 64 * 2**20

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from turnscope.errors import warn_once
-from turnscope.tracer.capture.model_calls import ModelCall, body_of
+from turnscope.tracer.capture.model_calls import ModelCall
 from turnscope.tracer.capture.requests import BatchFetch, UnreadCall, open_request
+from turnscope.tracer.capture.responses import body_of
 from turnscope.tracer.wrapping.attempts import request_under_way
 from turnscope.tracer.wrapping.http_bodies import note_gateway_cost, settle_response, stop_on_close
 from turnscope.tracer.wrapping.methods import Function

@@ -8,8 +8,9 @@ from typing import Any
 from turnscope.errors import warn_once
 from turnscope.records import Json
 from turnscope.tracer.capture.calls import begin
-from turnscope.tracer.capture.model_calls import ModelCall, decoded
+from turnscope.tracer.capture.model_calls import ModelCall
 from turnscope.tracer.capture.requests import UnreadCall, open_request
+from turnscope.tracer.capture.responses import decoded
 from turnscope.tracer.wrapping.methods import Function
 from turnscope.tracer.wrapping.streams import Watch
 

@@ -45,7 +45,17 @@ class Watch:
 
     async def astep(self, advance: Awaitable[Any]) -> Any:
         """Await the next item."""
-        item = await self.arun(advance, StopAsyncIteration)
+        if self._makes_calls or self.call.session.left_streams:
+            item = await self.arun(advance, StopAsyncIteration)
+        else:
+            self.stepping = True
+            try:
+                item = await advance
+            except BaseException as error:
+                self.end(error, StopAsyncIteration)
+                raise
+            finally:
+                self.stepping = False
         self.feed(item)
         return item
 
