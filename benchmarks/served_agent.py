@@ -4,6 +4,7 @@ python -m benchmarks.served_agent PRODUCT SINK CLIENT PORT MODEL_S
 """
 
 import asyncio
+import functools
 import gc
 import json
 import random
@@ -16,7 +17,7 @@ import uvicorn
 
 from benchmarks import products
 from benchmarks.replay import completion
-from benchmarks.workloads import transcripts
+from benchmarks.workloads import Run, transcripts
 
 TICK_S = 0.005
 WARM_UP_RUNS = 20
@@ -25,12 +26,17 @@ Message = dict[str, Any]
 scripted: ContextVar[Any] = ContextVar("scripted")  # what the next model or tool call gives
 
 
+@functools.cache
+def _airline_runs() -> list[Run]:
+    return transcripts()
+
+
 class ServedAgent:
     """Each request to `/run` replays one transcript. The other paths give the measurements."""
 
     def __init__(self, product: products.Product, client: str, model_s: float) -> None:
         self._product, self._model_s = product, model_s
-        self._runs = transcripts()
+        self._runs = _airline_runs()
         self._random = random.Random(0)
         self._started = self._turns = self._calls = 0
         self._is_draining = False
@@ -77,6 +83,7 @@ class ServedAgent:
             await self._agent(self._started)
             self._calls += 1
         self._product.flush()
+        gc.collect()  # which so much loading would soon bring on
         self._model_s = model_s
 
     def _mark(self) -> dict[str, float]:
@@ -143,9 +150,10 @@ class ServedAgent:
 
 
 def main(name: str, sink: str, client: str, port: str, model_s: str) -> None:
-    served = ServedAgent(products.load(name, sink), client, float(model_s))
+    _airline_runs()
     gc.collect()
-    gc.freeze()  # the transcripts are no product's garbage
+    gc.freeze()  # the transcripts are no product's garbage, while the modules that it loads are
+    served = ServedAgent(products.load(name, sink), client, float(model_s))
     uvicorn.run(
         served.app,
         port=int(port),

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from types import MappingProxyType
 
+from turnscope.background import give_way
 from turnscope.records import ModelSpan, Recording
 from turnscope.store import Store
 from turnscope.store.write import diagnoses
@@ -46,6 +47,7 @@ def diagnose_stored(
     for first in range(0, len(session_ids), STEP_SESSIONS):
         made = []
         for session_id in session_ids[first : first + STEP_SESSIONS]:
+            give_way()
             started = time.monotonic()
             if written := whole.get(session_id):
                 recording = Recording(written.session, in_order(written.spans))
@@ -61,6 +63,7 @@ def diagnose_stored(
             is_priced = any(isinstance(span, ModelSpan) and span.cost_usd for span in spans)
             usual = usual_cost_usd(session.agent) if is_priced else None
             earlier = conversation_of(store, session)
+            give_way()
             summary = summarize(stored.recording, usual, stored.thinned, earlier)
             made.append(Diagnosed(session_id, stored.revision, summary))
             # A live view of a huge running session spends at most a tenth of its time on it.

@@ -2,8 +2,11 @@
 
 import time
 from collections import UserList, deque
+from collections.abc import Sequence
 from inspect import getattr_static, isroutine
 from typing import Any
+
+from msgspec import Struct
 
 from turnscope.records import Json, Message, Reused, ToolSpec
 from turnscope.records.history import apply_change
@@ -27,32 +30,28 @@ _SEQUENCES: tuple[type, ...] = (list, tuple, deque, UserList, type({}.values()))
 _Change = tuple[int, tuple[Message, ...], tuple[Reused, ...]]
 
 
-class Input:
+class Input(Struct, gc=False, eq=False):
     """A call's input, as a change to that of `base`, in the way of a `ModelSpan`.
 
-    It counts items, each of which can hold several messages.
+    It counts items, each of which can hold several messages. Like a record it holds only data,
+    and in tuples, so that garbage collections need not visit what open sessions keep.
     """
 
-    __slots__ = ("_read", "added", "base", "ends", "kept", "reused", "span_id", "whole")
-
-    def __init__(
-        self, span_id: int, base: "Input | None", kept: int, added: list[Json], reused: list[Reused]
-    ) -> None:
-        self.span_id = span_id
-        self.base = base
-        self.kept = kept
-        self.added = added
-        self.reused = reused
-        self.ends = [0]  # once read, `ends[i]` counts the messages of the first i items
-        self.whole: list[Message] = []
-        self._read: _Change | None = None  # a call is stored as it starts, and again as it ends
+    span_id: int
+    base: "Input | None"
+    kept: int
+    added: tuple[Json, ...]
+    reused: tuple[Reused, ...]
+    ends: tuple[int, ...] = (0,)  # once read, `ends[i]` counts the messages of the first i items
+    whole: tuple[Message, ...] = ()
+    _read: _Change | None = None  # a call is stored as it starts, and again as it ends
 
     def read(self) -> _Change:
         """Return `kept`, `added` and `reused`, in messages."""
         if self._read:
             return self._read
-        base_ends = self.base.ends if self.base else [0]
-        ends = base_ends[: self.kept + 1]
+        base_ends = self.base.ends if self.base else (0,)
+        ends = list(base_ends[: self.kept + 1])
         kept = ends[-1]
         added: list[Message] = []
         reused = []
@@ -65,7 +64,7 @@ class Input:
             shift = ends[-1] - start
             ends += [end + shift for end in later] if shift else later
         added += _read_items(self.added[placed:], ends)
-        self.ends = ends
+        self.ends = tuple(ends)
         change = kept, tuple(added), tuple(reused)
         if self.base is None or len(base_ends) > 1:  # else another thread has yet to read the base
             self._read = change
@@ -73,18 +72,18 @@ class Input:
 
     def read_whole(self) -> tuple[Message, ...]:
         """Return every message, for a call whose base is in another session."""
-        whole = self.base.whole.copy() if self.base else []
+        whole = list(self.base.whole) if self.base else []
         apply_change(whole, *self.read())
-        self.whole = whole
-        return tuple(whole)
+        self.whole = tuple(whole)
+        return self.whole
 
     def release(self) -> None:
         """Let go of all but what later calls need, or a session would hold every turn."""
         self.base = self._read = None
-        self.added = []
+        self.added = ()
 
 
-def _read_items(items: list[Json], ends: list[int]) -> list[Message]:
+def _read_items(items: Sequence[Json], ends: list[int]) -> list[Message]:
     """The messages of `items`. Where each item ends is added to `ends`."""
     from turnscope import providers
 
@@ -125,10 +124,12 @@ class Branch:
                 reused.append(Reused(len(added), start, start + length))
                 self.mirrors += old[start : start + length]
         self._copy(items[len(self.mirrors) :], added)
-        self.input: Input = Input(span_id, base.input if base else None, kept, added, reused)
+        base_input = base.input if base else None
+        self.input: Input = Input(span_id, base_input, kept, tuple(added), tuple(reused))
         reach = reused[-1].stop if reused else kept
-        self.replaces = self.input.base if reach == len(old) else None
-        self._items, self._read_at = [], 0.0
+        self.replaces = base_input if reach == len(old) else None
+        self._items: Sequence[object] = ()
+        self._read_at = 0.0
         if len(items) > _LONG_HISTORY:
             self._items = items
             self._read_at = base._read_at if base and base._is_fresh(now) else now
@@ -137,7 +138,7 @@ class Branch:
         """What the next call's items must equal to count as unchanged."""
         if not self._is_fresh(now):
             return self.mirrors
-        expected = self._items.copy()  # and `==` does not look inside an object that is itself
+        expected = list(self._items)  # and `==` does not look inside an object that is itself
         expected[:_ALWAYS_READ] = self.mirrors[:_ALWAYS_READ]
         expected[-_ALWAYS_READ:] = self.mirrors[-_ALWAYS_READ:]
         return expected

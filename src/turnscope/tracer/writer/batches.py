@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from turnscope.background import give_way
 from turnscope.errors import StoreError, warn_once
 from turnscope.records import AnySpan, Recording
 from turnscope.tracer.writer.entries import (
@@ -51,6 +52,7 @@ class QueueBatch:
         for session, of_session in calls.items():
             self._prepared_for[session] = self._prepare(session, dict.fromkeys(of_session))
             recordings += self._prepared_for[session]
+            give_way()
         self._parts = [recordings]
 
     def write(self, pipeline: "Pipeline") -> None:
