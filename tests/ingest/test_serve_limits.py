@@ -30,7 +30,7 @@ def unparsed(monkeypatch):
     monkeypatch.setattr(bodies, "MAX_REQUEST_SPANS", 10)
     monkeypatch.setattr(bodies, "MAX_REQUEST_VALUES", 100)
     for reader in ("read_json", "read_protobuf"):
-        monkeypatch.setattr(bodies, reader, lambda body: "parsed")
+        monkeypatch.setattr(bodies, reader, lambda *_: "parsed")
 
 
 def values_in(value):
@@ -41,7 +41,7 @@ def values_in(value):
 @given(VALUES, st.integers(1, 9))
 def test_json_values_are_counted_exactly_whatever_their_strings_hold(monkeypatch, value, chunk):
     monkeypatch.setattr(bodies, "_CHUNK_BYTES", chunk)
-    monkeypatch.setattr(bodies, "read_json", lambda body: "parsed")
+    monkeypatch.setattr(bodies, "read_json", lambda *_: "parsed")
     body = json.dumps(value).encode()
     monkeypatch.setattr(bodies, "MAX_REQUEST_VALUES", values_in(value))
     assert bodies.read_json_request(body) == "parsed"

@@ -54,7 +54,7 @@ NOT_RECORDED = {
     "session": "id trace_id source state agent version external_id conversation_id writer detail"
     " model prompt_hash tools_hash outcome findings cause_kind cause_tool keep_reason awaits",
     "session_rollup": "agent version outcome",
-    "span": "id refs",
+    "span": "id refs frame",
     "task": "centre",
     "thinned": "span_ids",
     "tool_rollup": "agent version tool",

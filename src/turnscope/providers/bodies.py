@@ -77,6 +77,13 @@ def read_body(raw: Json, span: ModelSpan) -> None:
         span.output = (Message("assistant", to_text(raw)),)
 
 
+def read_choices(messages: list[Object], span: ModelSpan) -> None:
+    """Read a reply that is only a message for each choice, with any `finish_reason` in it."""
+    for message in messages:
+        _add_choice(span, draft_of(message), message.get("finish_reason"))
+    span.provider = span.provider or _maker_of(span.request_model)
+
+
 def _from_tuple(values: Json) -> Object | None:
     """Read an agent's own `return text, tool_calls, usage`, with one or both of the last two."""
     text, *rest = values
@@ -165,17 +172,18 @@ def _read_envelope(raw: Object, span: ModelSpan) -> None:
         response_id = response_id or metadata.get("RequestId")
         span.retries = counted_retries(metadata.get("RetryAttempts"))
     span.response_id = label(response_id) or span.response_id
-    span.provider = span.provider or _local_server(raw)
-    if span.provider is None and span.model:
-        # Many hosts speak OpenAI's and Anthropic's APIs, so the shape alone names no provider.
-        if span.model.startswith("claude-"):
-            span.provider = "anthropic"
-        elif _OPENAI_MODEL.match(span.model):
-            span.provider = "openai"
+    span.provider = span.provider or _local_server(raw) or _maker_of(span.model)
     read_billing(raw, span)
     if earlier := raw.get(EARLIER_USAGES):
         usages = filter(None, (*map(read_usage, objects(earlier)), span.usage))
         bill_as_requests(span, [Charge(None, usage) for usage in usages])
+
+
+def _maker_of(model: str | None) -> str | None:
+    """Many hosts speak OpenAI's and Anthropic's APIs, so a reply's shape names no provider."""
+    if model and model.startswith("claude-"):
+        return "anthropic"
+    return "openai" if model and _OPENAI_MODEL.match(model) else None
 
 
 def _local_server(raw: Object) -> str | None:

@@ -112,16 +112,17 @@ def note_omissions(span: ModelSpan, attributes: Attributes) -> None:
     if '"usage"' in (_WHOLE_REPLY.find_text(attributes) or ""):
         return
     if usage.cache_write_tokens and usage.cache_write_1h_tokens is None:
-        billing.is_complete &= not _mentions(attributes, _LONG_CACHE)
+        billing.is_complete &= not _mentions(span, attributes, _LONG_CACHE)
     if _HEARING_MODEL.search(span.model or "") and "input_audio" not in billing.units:
         billing.is_complete &= not any("[audio" in it.content for it in span.added)
     shows_uses = "web_search" in billing.units or any(it.hosted_calls for it in span.output)
     if not shows_uses and any(it.parameters is None for it in span.tools or ()):
-        billing.is_complete &= not _mentions(attributes, _TOOL_WITH_A_FEE)
+        billing.is_complete &= not _mentions(span, attributes, _TOOL_WITH_A_FEE)
 
 
-def _mentions(attributes: Attributes, pattern: re.Pattern[str]) -> bool:
-    return any(pattern.search(as_text(value)) for value in attributes.values())
+def _mentions(span: ModelSpan, attributes: Attributes, pattern: re.Pattern[str]) -> bool:
+    values = (*attributes.values(), *(message.content for message in span.added))
+    return any(pattern.search(as_text(value)) for value in values)
 
 
 def _address(attributes: Attributes) -> str | None:

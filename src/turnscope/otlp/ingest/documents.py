@@ -15,6 +15,8 @@ import msgspec
 
 from turnscope.errors import InputError
 from turnscope.otlp.ingest import wire
+from turnscope.otlp.ingest.resent import ResentInputs
+from turnscope.otlp.ingest.values import count
 from turnscope.otlp.ingest.wire import WireBatch, WireLog, WireSpan
 from turnscope.records import Event, Json
 from turnscope.records.json_text import decode_or_keep
@@ -37,9 +39,9 @@ def is_otlp(document: Json) -> bool:
     return any(key in first for key in _GROUPS) or bool(_jaeger_traces(first))
 
 
-def read_json(body: bytes) -> WireBatch:
+def read_json(body: bytes, resent: ResentInputs | None = None) -> WireBatch:
     """Read a request's body. A bad span is rejected, and a bad body is InputError."""
-    return read_document(_decoded_body(body), is_request=True)
+    return read_document(_decoded_body(body), resent, is_request=True)
 
 
 def read_json_logs(body: bytes) -> list[WireLog]:
@@ -78,9 +80,11 @@ def _decoded_body(body: bytes) -> Json:
         raise InputError(f"the body is not valid JSON: {error}") from None
 
 
-def read_document(document: Json, is_request: bool = False) -> WireBatch:
+def read_document(
+    document: Json, resent: ResentInputs | None = None, is_request: bool = False
+) -> WireBatch:
     """Read a decoded document, or a list of them."""
-    batch = WireBatch(is_request=is_request)
+    batch, resent = WireBatch(is_request=is_request), resent or ResentInputs()
     for item in document if isinstance(document, list) else [document]:
         item = _opened(_object(item, "an OTLP document"))
         for trace in _jaeger_traces(item):
@@ -93,7 +97,9 @@ def read_document(document: Json, is_request: bool = False) -> WireBatch:
                 batch.expect(len(spans := _list(scoped, "spans")))
                 for span in spans:
                     try:
-                        batch.spans.append(_span(_object(span, "a span"), resource, name))
+                        read = _span(_object(span, "a span"), resource, name)
+                        resent.add_attributes(read, _list(span, "attributes"), _pair)
+                        batch.spans.append(read)
                     except InputError as error:
                         batch.reject(error)
     return batch
@@ -119,7 +125,7 @@ def _span(span: dict[str, Any], resource: dict[str, Json], scope: str) -> WireSp
         _time(span.get("endTimeUnixNano")),
         status.get("code") in (2, "2", "STATUS_CODE_ERROR"),
         _text(status.get("message"), "a status message"),
-        _attributes(span),
+        {},
         tuple(_event(_camel(event)) for event in _objects(span, "events")),
         resource,
         scope,
@@ -132,6 +138,7 @@ def _span(span: dict[str, Any], resource: dict[str, Json], scope: str) -> WireSp
             if any(_id_bytes(link.get("spanId"), "a link's spanId"))
         ),
         _text(span.get("traceState"), "traceState"),
+        dropped_attributes=count(span.get("droppedAttributesCount")) or 0,
     )
 
 
@@ -141,10 +148,12 @@ def _event(event: dict[str, Any]) -> Event:
 
 
 def _attributes(owner: dict[str, Any], key: str = "attributes", depth: int = 0) -> dict[str, Json]:
-    return {
-        _text(pair.get("key"), "an attribute's key"): _value(pair.get("value"), depth)
-        for pair in _objects(owner, key)
-    }
+    return dict(_pair(pair, depth) for pair in _list(owner, key))
+
+
+def _pair(pair: Json, depth: int = 0) -> tuple[str, Json]:
+    pair = _object(pair, "each attribute")
+    return _text(pair.get("key"), "an attribute's key"), _value(pair.get("value"), depth)
 
 
 def _value(value: Json, depth: int) -> Json:

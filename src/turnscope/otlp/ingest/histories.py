@@ -3,12 +3,16 @@
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Sequence
 
+import msgspec
+
 from turnscope.otlp.ingest.tree import TraceTree
 from turnscope.records import AnySpan, Message, ModelSpan
 from turnscope.records.history import compact, shared_prefix
 
 # At about 40 bytes each.
 MAX_MESSAGES = 250_000
+
+_encode = msgspec.msgpack.Encoder().encode
 
 
 class Histories:
@@ -62,4 +66,7 @@ def _family(tree: TraceTree, span_id: str) -> tuple[str | None, ...]:
 
 
 def _hashes(messages: Sequence[Message]) -> list[int]:
-    return [hash(repr(message)) for message in messages]
+    try:
+        return [hash(_encode(message)) for message in messages]
+    except (ValueError, OverflowError):  # half a surrogate pair, or a huge number
+        return [hash(repr(message)) for message in messages]

@@ -1,7 +1,7 @@
 """Takes decoded spans through the path that all entrances share, into the store."""
 
 import time
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Mapping
 
 import msgspec
@@ -15,6 +15,7 @@ from turnscope.otlp.ingest.grouping import Grouping, Placement
 from turnscope.otlp.ingest.histories import Histories
 from turnscope.otlp.ingest.joins import TraceJoiner
 from turnscope.otlp.ingest.probes import is_probe
+from turnscope.otlp.ingest.resent import ResentInputs
 from turnscope.otlp.ingest.spans import SpanReader
 from turnscope.otlp.ingest.values import label, mapping
 from turnscope.otlp.ingest.wire import WireBatch, WireSpan
@@ -31,7 +32,7 @@ from turnscope.store.write.trace_shapes import StoredTrace, TraceNode
 
 # A transaction takes whole traces up to this many spans, so that other writers get their turn.
 STEP_SPANS = 2_000
-# A smaller trace is read back from the store when more of it comes.
+# A smaller trace that has ended is read back from the store if more of it comes.
 REMEMBER_FROM_SPANS = 64
 REMEMBER_SPANS = 250_000
 REMEMBER_S = 60
@@ -64,12 +65,14 @@ class Ingester:
     def __init__(self, pipeline: Pipeline, preparer: Preparer, settings: Settings) -> None:
         self._pipeline, self._store = pipeline, pipeline.store
         self._preparer, self._settings = preparer, settings
+        self.resent = ResentInputs()  # for whoever decodes its spans
         self._own = OwnSpanReader()
         self._histories = Histories()
         self._joiner = TraceJoiner(self._store)
         # Both in order of last use.
-        self._remembered: dict[str, tuple[Grouping, float]] = {}
+        self._remembered: OrderedDict[str, tuple[Grouping, float]] = OrderedDict()
         self._waiting: dict[str, float] = {}
+        self._remembered_spans = 0
         # For the sender to hear of: how to turn content on, and the traces that have no call.
         self._content_switches: set[str] = set()
         self._unread: set[str] = set()
@@ -77,7 +80,7 @@ class Ingester:
 
     def add_document(self, document: Json) -> Receipt:
         """Store a decoded OTLP/JSON document, or raise InputError."""
-        return self.add(read_document(document))
+        return self.add(read_document(document, self.resent))
 
     def add(self, batch: WireBatch) -> Receipt:
         """Store a batch, and return once it is committed."""
@@ -174,10 +177,12 @@ class Ingester:
             refused.reject(unread.reasons[0], unread.rejected)
         for trace_id, grouping in groupings.items():
             grouping.stamp = stamps[trace_id]
-            if len(grouping.tree.nodes) >= REMEMBER_FROM_SPANS and not grouping.shared:
-                self._remembered[trace_id] = grouping, time.monotonic()
             self._joiner.early.pop(trace_id, None)
             is_waiting = grouping.is_waiting() or trace_id in self._joiner.unfinished
+            is_large = len(grouping.tree.nodes) >= REMEMBER_FROM_SPANS
+            if (is_waiting or is_large) and not grouping.shared:
+                self._remembered[trace_id] = grouping, time.monotonic()
+                self._remembered_spans += _weight(grouping)
             self._wait_for(trace_id, is_waiting and not complete)
             if not (grouping.has_no_calls() and (complete or grouping.tree.root_id)):
                 self._unread.discard(trace_id)
@@ -194,7 +199,7 @@ class Ingester:
         """
         trace_ids = list(spans)
         revised = {id_: {it.id for it in of if it.is_revised} for id_, of in spans.items()}
-        held = {it: self._remembered.pop(it)[0] for it in trace_ids if it in self._remembered}
+        held = {it: self._recall(it) for it in trace_ids if it in self._remembered}
         stamps = trace_shapes.read_stamps(self._store, held) if held else {}
         current = {
             id_: it for id_, it in held.items() if it.stamp == stamps[id_] and not revised[id_]
@@ -283,14 +288,22 @@ class Ingester:
         if is_waiting and len(self._waiting) < MAX_WAITING_TRACES:
             self._waiting[trace_id] = time.monotonic()
 
+    def _recall(self, trace_id: str) -> Grouping:
+        grouping, _ = self._remembered.pop(trace_id)
+        self._remembered_spans -= _weight(grouping)
+        return grouping
+
     def _forget(self) -> None:
-        held = sum(len(grouping.tree.nodes) for grouping, _ in self._remembered.values())
-        for trace_id, (grouping, last_used) in list(self._remembered.items()):
-            is_crowded = held > REMEMBER_SPANS and len(self._remembered) > 1
+        while self._remembered:
+            trace_id, (_, last_used) = next(iter(self._remembered.items()))
+            is_crowded = self._remembered_spans > REMEMBER_SPANS and len(self._remembered) > 1
             if not is_crowded and last_used > time.monotonic() - REMEMBER_S:
                 break
-            held -= len(grouping.tree.nodes)
-            del self._remembered[trace_id]
+            self._recall(trace_id)
+
+
+def _weight(grouping: Grouping) -> int:
+    return len(grouping.tree.nodes) + 10  # an empty one takes the memory of about ten spans
 
 
 def _steps(groups: Mapping[str, list[WireSpan]]) -> Iterator[dict[str, list[WireSpan]]]:

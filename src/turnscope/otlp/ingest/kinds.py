@@ -124,6 +124,5 @@ def _undeclared(span: WireSpan) -> Kind:
         return "agent"
     if kind := _NAMED.get(span.name.partition(" ")[0]):
         return kind
-    if "gen_ai.request.model" in attributes and (span.error or _MESSAGES.find(attributes)):
-        return "model"
-    return "other"
+    is_call = span.error or span.sent or _MESSAGES.find(attributes)
+    return "model" if is_call and "gen_ai.request.model" in attributes else "other"

@@ -1,5 +1,8 @@
 """Reads what a model was sent and what it replied, in every dialect."""
 
+from collections.abc import Callable
+from itertools import chain
+
 from msgspec.structs import replace
 
 from turnscope.otlp.ingest import flattened
@@ -16,10 +19,15 @@ from turnscope.providers import (
     read_system,
     read_tools,
 )
+from turnscope.providers.bodies import read_choices
+from turnscope.providers.fields import as_object
 from turnscope.providers.history import server_history
 from turnscope.providers.hosted import joined
 from turnscope.providers.hosts import LOCAL_SERVERS
 from turnscope.records import Event, Json, Message, ModelSpan, ServerHistory, ToolSpec
+from turnscope.records.history import shared_prefix
+
+_ItemReader = Callable[[Json], tuple[Message, ...]]
 
 _HISTORY = Names("gen_ai.input.messages", "ai.prompt.messages")
 _SYSTEM = Names("gen_ai.system_instructions")
@@ -87,6 +95,7 @@ def has_messages(span: WireSpan) -> bool:
     attributes = span.attributes
     return (
         any(not has_no_content(it.find(attributes)) for it in (_HISTORY, _REPLIES, _REQUEST))
+        or any(it.content for it in span.sent)
         or any(key.startswith(_NUMBERED) and key.endswith(".content") for key in attributes)
         or any(it.name in (CHOICE_EVENT, *MESSAGE_EVENTS, *DETAILS_EVENTS) for it in span.events)
     )
@@ -96,13 +105,17 @@ class ModelCallReader:
     """Fills in model spans. It remembers the last call, most of which the next one resends."""
 
     def __init__(self) -> None:
-        self._items: list[dict[str, Json]] = []
+        self._items: list[Json] = []
         self._read: list[tuple[Message, ...]] = []
+        self._reader: _ItemReader = read_message
         self._raw_tools: Json = None
         self._tools: tuple[ToolSpec, ...] | None = None
 
     def read(self, span: ModelSpan, attributes: Attributes, lists: dict[str, Items]) -> None:
-        """Move the call out of `attributes`, `lists` and the span's events, into its fields."""
+        """Move the call out of `attributes`, `lists` and the span's events, into its fields.
+
+        A numbered input that has been read already is in `span.added`.
+        """
         sent, choices = _take_events(span, attributes)
         request, response = _REQUEST.take(attributes), _RESPONSE.take(attributes)
         _REDUNDANT.take(attributes)
@@ -113,12 +126,12 @@ class ModelCallReader:
         offered = parameters.pop("tools", None)
         tools = _TOOLS.take(attributes) or flattened.in_order(lists["tools"]) or offered
         if history := _HISTORY.take(attributes):
-            span.added = read_messages(decoded(history))
+            span.added = self._listed_history(decoded(history))
         elif lists["input"]:
-            span.added = self._numbered_history(flattened.in_order(lists["input"]))
-        elif sent:
-            span.added = read_messages(sent)
-        elif request:
+            span.added = self._history(flattened.in_order(lists["input"]), flattened.read_input)
+        elif sent and not span.added:
+            span.added = self._listed_history(sent)
+        elif request and not span.added:
             span.added, offered = _read_request(decoded(request))
             tools = tools or offered
         system = read_system(decoded(_SYSTEM.take(attributes)))
@@ -141,15 +154,17 @@ class ModelCallReader:
         elif ms := amount(attributes.pop("ai.response.msToFirstChunk", None)):
             span.first_chunk_ns = int(ms * 1e6)
 
-    def _numbered_history(self, items: list[dict[str, Json]]) -> tuple[Message, ...]:
-        read = [
-            self._read[number]
-            if number < len(self._items) and fields == self._items[number]
-            else read_message(flattened.as_message(fields, "user"))
-            for number, fields in enumerate(items)
-        ]
-        self._items, self._read = items, read
-        return tuple([message for messages in read for message in messages])
+    def _listed_history(self, raw: Json) -> tuple[Message, ...]:
+        # Items with a type may be several that make one reply, and must be read together.
+        if isinstance(raw, list) and not any("type" in as_object(item) for item in raw):
+            return self._history(raw, read_message)
+        return read_messages(raw)
+
+    def _history(self, items: list[Json], read: _ItemReader) -> tuple[Message, ...]:
+        kept = shared_prefix(self._items, items) if read is self._reader else 0
+        self._read[kept:] = [read(item) for item in items[kept:]]
+        self._items, self._reader = items, read
+        return tuple(chain.from_iterable(self._read))
 
     def _offered(self, raw: Json) -> tuple[ToolSpec, ...] | None:
         if raw != self._raw_tools:
@@ -296,7 +311,7 @@ def _read_response(span: ModelSpan, choices: list[Json], response: Json) -> None
             # OpenInference keeps the finish reason, the bill and hosted calls nowhere else.
             read_reply(_unwrapped(response), dump)
             span.finish_reason = dump.finish_reason
-        read_reply(_as_response(choices), span)
+        read_choices(choices, span)
         span.output = _as_one_reply(span.output)
         if len(span.output) == 1:
             span.finish_reasons = ()

@@ -1,36 +1,63 @@
 """Reads OTLP's protobuf encoding."""
 
 from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
 
+from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1 import common_pb2
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.resource.v1 import resource_pb2
+from opentelemetry.proto.trace.v1 import trace_pb2
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from turnscope.errors import InputError
 from turnscope.otlp.ingest import wire
+from turnscope.otlp.ingest.resent import ResentInputs
 from turnscope.otlp.ingest.wire import WireBatch, WireLog, WireSpan
 from turnscope.records import Event, Json
 
 
-def read_protobuf(body: bytes) -> WireBatch:
+def _with_undecoded_attributes() -> Any:
+    """OTLP's message for traces, except that each of a span's attributes is left as bytes."""
+    files = [
+        FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
+        for module in (common_pb2, resource_pb2, trace_pb2)
+    ]
+    span = next(it for it in files[-1].message_type if it.name == "Span")
+    attributes = next(it for it in span.field if it.name == "attributes")
+    attributes.type = FieldDescriptorProto.TYPE_BYTES
+    attributes.ClearField("type_name")
+    classes = message_factory.GetMessages(files, descriptor_pool.DescriptorPool())
+    return classes[trace_pb2.TracesData.DESCRIPTOR.full_name]
+
+
+_Request = _with_undecoded_attributes()
+
+
+def read_protobuf(body: bytes, resent: ResentInputs | None = None) -> WireBatch:
     """Read an ExportTraceServiceRequest. A bad span is rejected, and a bad body is InputError."""
+    batch, resent = WireBatch(is_request=True), resent or ResentInputs()
+    # Most attributes are the same on many spans.
+    decode = lru_cache(maxsize=1_000)(_pair)
     try:
-        request = ExportTraceServiceRequest.FromString(body)
+        for group in _Request.FromString(body).resource_spans:
+            resource = _attributes(group.resource.attributes)
+            for scoped in group.scope_spans:
+                scope = scoped.scope.name
+                batch.expect(len(scoped.spans))
+                for span in scoped.spans:
+                    try:
+                        read = _span(span, resource, scope)
+                        resent.add_attributes(read, span.attributes[:], decode)
+                        batch.spans.append(read)
+                    except InputError as error:
+                        batch.reject(error)
     except DecodeError:
         raise InputError("the body is not an OTLP ExportTraceServiceRequest in protobuf") from None
-    batch = WireBatch(is_request=True)
-    for group in request.resource_spans:
-        resource = _attributes(group.resource.attributes)
-        for scoped in group.scope_spans:
-            scope = scoped.scope.name
-            batch.expect(len(scoped.spans))
-            for span in scoped.spans:
-                try:
-                    batch.spans.append(_span(span, resource, scope))
-                except InputError as error:
-                    batch.reject(error)
     return batch
 
 
@@ -67,12 +94,13 @@ def _span(span: Span, resource: dict[str, Json], scope: str) -> WireSpan:
         wire.checked_time(span.end_time_unix_nano),
         status.code == Status.STATUS_CODE_ERROR,
         status.message,
-        _attributes(span.attributes),
+        {},
         tuple(map(_event, events)) if events else (),
         resource,
         scope,
         tuple(_link(link) for link in links if any(link.span_id)) if links else (),
         span.trace_state,
+        dropped_attributes=span.dropped_attributes_count,
     )
 
 
@@ -87,9 +115,15 @@ def _link(link: Span.Link) -> tuple[str, str]:
     )
 
 
-def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Json]:
+def _pair(encoded: bytes) -> tuple[str, Json]:
+    pair = KeyValue.FromString(encoded)
+    value = pair.value
     # Nearly every value is a string, and asking which kind it is costs as much as reading it.
-    return {pair.key: pair.value.string_value or _value(pair.value) for pair in pairs}
+    return pair.key, value.string_value or _value(value)
+
+
+def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Json]:
+    return {pair.key: _value(pair.value) for pair in pairs}
 
 
 def _value(value: AnyValue) -> Json:

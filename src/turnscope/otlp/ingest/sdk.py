@@ -52,6 +52,7 @@ def read_sdk(span: ReadableSpan) -> WireSpan:
         scope.name if scope else "",
         tuple((f"{it.context.trace_id:032x}", f"{it.context.span_id:016x}") for it in span.links),
         context.trace_state.to_header() if context.trace_state else "",
+        dropped_attributes=span.dropped_attributes,
     )
 
 

@@ -111,6 +111,7 @@ class SpanReader:
 
         spans: list[AnySpan] = [span]
         if isinstance(span, ModelSpan):
+            span.added = wire.sent
             self._calls.read(span, attributes, lists)
             note_omissions(span, wire.attributes)
             if span.response_id:  # tells two instrumentations of one call from a reused id

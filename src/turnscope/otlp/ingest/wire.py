@@ -3,7 +3,7 @@
 from msgspec import Struct, field
 
 from turnscope.errors import InputError
-from turnscope.records import Event, Json
+from turnscope.records import Event, Json, Message
 
 MAX_REQUEST_BYTES = 64 * 1024 * 1024  # after decompression
 MAX_REQUEST_SPANS = 200_000  # the SDKs send 512, and the Collector 8,192
@@ -36,6 +36,8 @@ class WireSpan(Struct, gc=False):
     scope: str
     links: tuple[tuple[str, str], ...] = ()  # pairs of trace id and span id
     trace_state: str = ""
+    sent: tuple[Message, ...] = ()  # a model's input, if it has been taken out of the attributes
+    dropped_attributes: int = 0  # by the sender, past its limit
     awaits_logs: bool = False  # its messages are likely to follow, as logs
     is_revised: bool = False  # they have, so it replaces the span that is stored
 

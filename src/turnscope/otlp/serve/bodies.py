@@ -17,6 +17,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from turnscope.errors import InputError
 from turnscope.otlp.ingest.documents import PATH_TO_SPANS, read_json, read_json_logs
 from turnscope.otlp.ingest.protobuf import read_protobuf, read_protobuf_logs
+from turnscope.otlp.ingest.resent import ResentInputs
 from turnscope.otlp.ingest.wire import MAX_REQUEST_SPANS, WireBatch, WireLog
 from turnscope.otlp.serve.refusals import TooLargeError
 
@@ -27,6 +28,7 @@ _CHUNK_BYTES = 256 * 1024
 _SMALLEST_VALUE_BYTES = 2  # in protobuf
 _FIXED_BYTES = {1: 8, 5: 4}  # by protobuf's wire type
 _VARINT, _DELIMITED = 0, 2
+_NO_DELIMITED_TAGS = bytes(byte for byte in range(256) if byte % 8 != _DELIMITED)
 
 # Decoding to these leaves the insides of each value unread.
 _Outline = msgspec.defstruct(
@@ -58,24 +60,23 @@ def inflated(body: bytes, encoding: str, limit: int) -> bytes:
     return body
 
 
-def read_json_request(body: bytes) -> WireBatch:
+def read_json_request(body: bytes, resent: ResentInputs | None = None) -> WireBatch:
     """Read OTLP/JSON that is within the limits."""
     if len(body) > MAX_REQUEST_VALUES:
         _check_counts(values=_json_values(body))
     if body.count(b",") >= MAX_REQUEST_SPANS:
         with suppress(msgspec.DecodeError, RecursionError):  # the reader says what is wrong
             _check_counts(spans=_json_spans(msgspec.Raw(body)))
-    return read_json(body)
+    return read_json(body, resent)
 
 
-def read_protobuf_request(body: bytes) -> WireBatch:
+def read_protobuf_request(body: bytes, resent: ResentInputs | None = None) -> WireBatch:
     """Read an ExportTraceServiceRequest that is within the limits."""
-    most_values = len(body) // _SMALLEST_VALUE_BYTES
-    if most_values > MAX_REQUEST_SPANS:
-        count = _ProtobufCount(body, inside_spans=most_values > MAX_REQUEST_VALUES)
+    if len(body) // _SMALLEST_VALUE_BYTES > MAX_REQUEST_SPANS:
+        count = _ProtobufCount(body, inside_spans=_may_have_too_many_values(body))
         with suppress(LookupError, RecursionError):  # the reader says what is wrong
             count.add(ExportTraceServiceRequest.DESCRIPTOR, 0, len(body))
-    return read_protobuf(body)
+    return read_protobuf(body, resent)
 
 
 def read_json_logs_request(body: bytes) -> list[WireLog]:
@@ -87,11 +88,18 @@ def read_json_logs_request(body: bytes) -> list[WireLog]:
 
 def read_protobuf_logs_request(body: bytes) -> list[WireLog]:
     """Read an ExportLogsServiceRequest that is within the limits."""
-    if len(body) // _SMALLEST_VALUE_BYTES > MAX_REQUEST_VALUES:
+    if _may_have_too_many_values(body):
         with suppress(LookupError, RecursionError):  # the reader says what is wrong
             count = _ProtobufCount(body, inside_spans=True)
             count.add(ExportLogsServiceRequest.DESCRIPTOR, 0, len(body))
     return read_protobuf_logs(body)
+
+
+def _may_have_too_many_values(body: bytes) -> bool:
+    """Counting is slow. Each value that takes memory has a tag, as few bytes of text could be."""
+    if len(body) // _SMALLEST_VALUE_BYTES <= MAX_REQUEST_VALUES:
+        return False
+    return len(body.translate(None, _NO_DELIMITED_TAGS)) > MAX_REQUEST_VALUES
 
 
 def _check_counts(spans: int = 0, values: int = 0) -> None:

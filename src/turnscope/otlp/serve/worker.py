@@ -90,7 +90,7 @@ class Worker:
 
         if signal == "traces":
             read = bodies.read_json_request if is_json else bodies.read_protobuf_request
-            return await self._add_spans(lambda: read(whole()), size)
+            return await self._add_spans(lambda: read(whole(), self._ingester.resent), size)
         if signal == "logs":
             logs = bodies.read_json_logs_request if is_json else bodies.read_protobuf_logs_request
             await self._submit(lambda: self._add_logs(logs(whole())), size)
