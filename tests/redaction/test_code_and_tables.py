@@ -26,7 +26,23 @@ SPARED = [
     "{-4576982950128230565, 1}", 'USER_FULL_NAME: Final = "user.full_name"', "{otp: <2fa code>}",
     '{"Credentials": "AsyncCredentials"}', "exports.BasicAuth = exports.Ok = void 0",
     "token: Token to check requests", "kinds.Cookie = kinds.reader([\n",
-    "f(token=env_token if a else b)",
+    "f(token=env_token if a else b)", "let{accessToken:e,userId:t}=(0,n.f)()",
+    "Api(token=token).create(item)", "\t\tSessionToken: session,\n", "\tPw = 0x48 // a prefix",
+    "Args:\n    api_key: Overrides the one in the file\n", "    :param password: When `True`, hide",
+    "List<HttpCookie> jar = null;", "for (String cookie : all) {", "set <api-key> to it\nok",
+    "example.com/sdk/credentials v1.17.69 h1:", 'icredentials "example.com/x/credentials"',
+    'token = r"[a-z0-9]+"', 'hint_token = f"_{suffix}"', 'static_token = "static-token"',
+    '{"client_secret": "ACME_CLIENT_SECRET"}', '{"api_key": "sk-..."}', 'api_key: "Key | None"',
+    '{"Authorization": "Bearer ${TOKEN}"}', '{"api_key_header": "x-api-key"}',
+    '["ACME_API_KEY", "ACME_WEBHOOK_URL"]', '{"listSecrets": {"path": "v1/list"}}',
+    '{"auth": {"oauth2": {"scopes": ["read2"]}}}', 'Bearer realm="api"', "db://user:pass@host",
+    'type: hidden ? "password" : "text"', "  token = TOKEN_BLOCK_END", "use auth= instead of it",
+    '_STATE_COOKIE = "app_sign_in"', 'Set("Authorization", "token "+os.Getenv("A"))',
+    "1.9.0 2024-04-04", "[228 184 150]", "{+120000000, 1}", "SHT_LOOS + 268435446,",
+    "see bug 6226489", "arn:aws:ssm-contacts:us-east-2:682428703967:page", "13 12 11 10 9 8 1",
+    "8ACC 8CAB 9084 9451 9593", "1918872074 1301496 /usr/bin/cc", " * @jls 9.6.4.6",
+    "psycopg2 >= 2.7.3.1", 'testAddress1 = "test_address_1"', "-----BEGIN PRIVATE KEY-----...",
+    "Args:\n    full_name: Fully qualified name of it\n", '{"sid": 4812}', "Sid: good morning",
 ]  # fmt: skip
 # What is masked stands between « and ».
 MASKED = [
@@ -41,6 +57,9 @@ MASKED = [
     " id | last_name \n----+-----------\n  1 | «Quill»\n",
     "+----+-----------+\n| id | last_name |\n+----+-----------+\n|  1 | «Quill»     |\n",
     "   id first_name  city\n0   7       «Orla»  Cork\n1   8   «Mary» «Ann»  Rome",
+    '{"password": "«your-mum...»"}', '{"db_password": "«x-files»"}', '{"db_password": "«word»"}',
+    "db:\n    password: «open the pod bay doors»\n", "{User:bob Password:«walrus»}",
+    '{"auth": {"code": "«x7Kq92mPz»"}}', "from pod-«10.1.2.3»", "sid=«q8Zr1xKd93LmPw0v»; a=b",
     "password = «hunter2» if it is new", "password: «Walrus» and token: ok",
 ]  # fmt: skip
 

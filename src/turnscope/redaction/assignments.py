@@ -8,10 +8,12 @@ from typing import Any
 import re2
 
 from turnscope.patterns import re2_options
-from turnscope.redaction.code import is_code, is_template
+from turnscope.redaction.code import describes, is_code, is_template
 from turnscope.redaction.names import (
+    UNSPOKEN,
     KeyNames,
     Secrecy,
+    is_password,
     is_secret_value,
     is_worth_learning,
     secret_part,
@@ -49,11 +51,12 @@ _BLOCK = (
     r"[|>][+-]?\r?\n(?P<indent> ++)(?P<lines>[^\r\n]++(?:\r?\n(?P=indent)[^\r\n]*+)*+)"  # YAML
     r"|<!\[CDATA\[(?P<cdata>(?:[^\]]|\](?!\]>))++)"
 )
+_AFTER_A_STRING = r"""[,:]\s|[,:]["']|[)\]}]+(?:[,;\s]|$)|\s|$|[+,][\w.]+[()]"""
 _PLACEHOLDER = (
     r"(?i:none|null|nil|true|false|undefined|n/a|x{3,}|\[?redacted\]?|your[\w -]*)"
     r"|\((?:str|string)\).*|[*•.…_-]+|<[^<>]*>|\$?\{.*\}?|\$[A-Z_]+|%s|%\(\w+\)s|[|>][+-]?"
     r"|__[a-z_]+__|MY_?(?:API_?)?(?:TOKEN|KEY)\d?|REDACTED\w*|(?i:not[-_ ][a-z]{3,8}|unset)"
-    r"|-\$[A-Z_]+|\$[a-z]|\*[a-z]+\*"
+    r"|<\w+(?:>@.*)?|\*+@.*|-\$[A-Z_]+|\$[a-z]|\*[a-z]+\*"
 )
 # The other words of a password that fills a line of settings. A command has flags or paths.
 _MORE_WORDS = r"(?: (?!#)[^\s\"'`=/\\|;<>-][^\s\"'`=/\\|;<>]*+){1,12}+(?=(?: +#.*)?(\r?\n|\Z))"
@@ -61,13 +64,14 @@ _VERB_IN_PROSE = (
     r"[a-z]+(?:s|ed) (?:from|the|an?|to|on|in|with|that|as|no)\b"  # --password takes a…
 )
 _UNTIL_NEXT_SETTING = r"(?: [^\s\"';=\\]++){1,8}+(?=;(?:[\w ]+=|\Z|\"))"  # of a connection string
+_NAME_IN_CODE = r"v\d+\.\d.*|[a-z]+\d?\.[A-Z]\w*[a-z]|(?:[A-Z][a-z]{2,}){4,}|.*\(\)"
 _COMMAND = (
     r" (?:psql|pg_\w+|mysql\w*|python3?|node|npm|yarn|make|docker|go|java|bash|sh|ssh|pytest)\b"
 )
 _ORDINARY_WORD = (
     "(?i)a|an|the|is|are|was|not|no|must|should|cannot|can|this|that|it|its|you|please|if|for|to"
     "|in|of|and|or|use|see|enter|required|optional|missing|invalid|incorrect|wrong|expired|empty"
-    "|unknown|field|value|too|str|string|int|bool|bytes|any|secretstr|error|failed|denied|changed"
+    "|unknown|field|value|too|str|string|object|int|bool|bytes|any|secretstr|error|failed|denied|changed"
     "|updated|reset|set|ok|yes|bearer|basic"
 )
 
@@ -75,7 +79,7 @@ _ORDINARY_WORD = (
 def trigger(spoken_endings: str) -> str:
     """An RE2 pattern that matches wherever a secret's name might lead to a value."""
     return (
-        rf"""(?i:salt)\\*["']? ?[:=]|(?i:{spoken_endings})(?:{_SIGN}|{_VERB}"""
+        rf"""(?i:{UNSPOKEN})\\*["']? ?[:=]|(?i:{spoken_endings})(?:{_SIGN}|{_VERB}"""
         r"""|(?:[^\w"']|_|\\[nrt]){0,3}\\*["']\s*[,:}]| ["']| [A-Za-z]{0,16}\d)"""
         r"|密[码碼] ?\w|--[\w-]{0,24}(?:password|token|key|secret) "
     )
@@ -124,8 +128,14 @@ def _is_source(
     match: re.Match[str], name: str, start: int, value: str, quoted: bool, opening: str
 ) -> bool:
     """Whether this is a program, or a test runner's report, that only mentions a secret."""
-    if name in ("PASS", "Pass") and match["sign"] != "=":
-        return not compiled(r"(?i)user(?:name)?\W").search(opening)
+    text, sign = match.string, match["sign"] or ""
+    is_login = compiled(r"(?i)user(?:name)?\W").search(opening)
+    if name in ("PASS", "Pass") and sign != "=" and not is_login:
+        return True
+    if sign.startswith("] ") or (opening.endswith("/") and not sign):
+        return True  # the end of a type or an index, or of a module's path
+    if compiled(r"""\? ?["']\Z""").search(opening):
+        return True  # as in `hidden ? "password" : "text"`
     if name == "pass" and compiled(r"(?i)\b(?:first|second|third|next|last|final|one) \Z").search(
         opening
     ):
@@ -135,18 +145,22 @@ def _is_source(
         words = words_of(name)
         is_echo = value == name or (value == "secret" and words.endswith("secret_key"))
         # In `"PWD=" + folder` the quote closes the string that the name is in.
-        closes = opening.endswith(match.string[start - 1]) and match["sign"] == "="
+        closes = opening.endswith(text[start - 1]) and sign == "="
         is_scheme = value.strip().lower() in ("bearer", "basic")
-        return is_echo or closes or is_scheme or is_template(value[secret_part(value) :])
+        is_formatted = text[start - 2] == "f" and "{" in value
+        is_filled_in = is_formatted or is_template(value[secret_part(value) :])
+        return is_echo or closes or is_scheme or is_filled_in
     if _is_tag(match):
         # With no closing tag it stands for a value, as in `<user>:<password>@<host>`.
-        return (
-            is_template(value)
-            or compiled(r"[@:/\[\]]{0,3}<").match(match.string, start) is not None
-        )
+        is_closed = compiled(r"\s*+(?:</|\Z)").match(text, start + len(value))
+        return is_template(value) or not is_closed
     if skip := secret_part(value):
         return is_template(value[skip:]) or bool(compiled(_ORDINARY_WORD).fullmatch(value, skip))
-    return is_code(match.string, start, value, name, match["sign"] or "", opening)
+    # A passphrase can be a sentence too, but it neither ends like one nor speaks of passwords.
+    is_about_one = compiled(r"[^\n]{0,200}?(?:assword|`|\.\n)").match(text, start)
+    if sign.endswith(":") and describes(text, start) and (is_about_one or not is_password(name)):
+        return True
+    return is_code(text, start, value, name, sign, opening)
 
 
 def _is_tag(match: re.Match[str]) -> bool:
@@ -158,7 +172,7 @@ def _value(text: str, match: re.Match[str], name: str, opening: str) -> tuple[in
     start = (gap.match(text, match.end(), match.end() + 80) or match).end()
     if pattern := _QUOTED.get(text[start : start + 1]):
         # In `"Enter password:", "next"` the quote closes the string that the name is in.
-        closes = compiled(r""".(?:[,:]\s|[,:]["']|[)\]}]+(?:[,\s]|$)|\s|$)""").match(text, start)
+        closes = compiled(_AFTER_A_STRING).match(text, start + 1)
         body = compiled(pattern).match(text, start)
         if body and not closes:
             return *body.span(1), True
@@ -182,7 +196,7 @@ def _value(text: str, match: re.Match[str], name: str, opening: str) -> tuple[in
         body = body or compiled(_BARE).match(text, start + secret_part(text[start : start + 16]))
     if not body:
         return start, start, False
-    value = text[start : body.end()].rstrip(" .,:;")
+    value = text[start : body.end()].partition("](")[0].rstrip(" .,:;")  # a link's text ends so
     is_setting = sign == "=" and words in ("password", "pwd") and opening[-1:] in ("", ";", '"')
     if is_setting and (more := compiled(_UNTIL_NEXT_SETTING).match(text, body.end())):
         value = text[start : more.end()]
@@ -211,13 +225,15 @@ def _is_secret(match: re.Match[str], name: str, value: str, quoted: bool, secrec
     if is_placeholder and (secrecy != Secrecy.HIDDEN or not quoted):
         return False
     spoken = not match["sign"] and not name.startswith("--")
-    if spoken and words_of(name) in ("pass", "auth", "pw", "salt"):
+    if spoken and words_of(name) in ("pass", "auth", "pw", "salt", "sid"):
         return False
     if quoted:
-        return not spoken or match["verb"] != " " or " " not in value
-    if match["sign"] != "=" and compiled(r"https?://|[A-Za-z]+\]\(").match(value):
+        return not spoken or match["verb"] != " " or not compiled(r" |\.\w+/").search(value)
+    if match["sign"] != "=" and compiled(r"https?://|[A-Za-z]+\]\(").match(
+        match.string, match.end() + 1
+    ):
         return False  # "to reset your password: https://..."
-    if value[0] in "{[=\x1a":
+    if value[0] in "{[=\x1a" or (len(value) < 3 and secrecy != Secrecy.HIDDEN):
         return False
     if _is_tag(match):
         return True
@@ -243,6 +259,7 @@ def _is_secret(match: re.Match[str], name: str, value: str, quoted: bool, secrec
     if spoken:
         digits = any(map(str.isdigit, value))
         shortest = 3 if words_of(name).endswith(("cvv", "cvc", "security_code")) else 4
+        word = word or compiled(_NAME_IN_CODE).fullmatch(value)
         return len(value) >= shortest and not word and (digits or bool(match["verb"].strip()))
     if word and match["sign"] == ":":
         sentence = compiled(r" *[A-Z][a-z]+,? [a-z]").match(match.string, match.end())

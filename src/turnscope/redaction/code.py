@@ -8,12 +8,15 @@ _PATH = r"[A-Za-z_$][\w$]*+(?:(?:\??\.|::|->)#?[A-Za-z_$][\w$]*+)*+"
 # What follows a closing bracket in code. In a password, more of the password does.
 _AFTER_BRACKET = r"[)\]}](?:$|[\s.,;:)\]}(\[])"
 _EXPRESSION = (
-    rf"[&*!]?(?:{_PATH})?[(\[{{](?:[(\[{{]*\s*$|[\"' ]|.*?{_AFTER_BRACKET}|[\w.]+(?:[,=(]| if ))"
+    rf"[&*!]?(?:{_PATH})?[(\[{{](?:[(\[{{]*\s*$|[\"' ]|.*?{_AFTER_BRACKET}|[\w.]+(?:[,=({{]| if ))"
     rf"|{_PATH}<[A-Za-z]\w*[>,<]|(?:await|new|lambda|function|async|typeof|yield) "
     rf"|[&*!]?(?:self|this|cls|os|args|config|settings|process|request|req|options|exports)\.[A-Za-z_#]"
-    r"|\$(?:[a-z_]+[;,)]|\(|\w+->)|[-+*/%|&?:]{1,2}(?: |$)|#(?: |$)|//"
+    rf"|{_PATH}[)}}]+(?:\.[A-Za-z_]\w*|=>)|0x[0-9A-Fa-f]{{1,8}}\b|lambda:|:[a-z]+:"
+    r"|\$(?:[a-z_]+[;,)]|\(|[\w:]+->)|[-+*/%|&?:]{1,2}(?: |$)|#(?: |$)|//"
     rf"|map\[\w+\]|\[\d*\]\*?[a-z]\w*(?:[{{(\s]|$)|{_PATH}(?:, \w+: .*)?\) ?(?:->|=>) "
 )
+# In minified code, names have a letter or two.
+_MINIFIED = r"""!?[A-Za-z_$\d]\w?(?:[,)}?|=.&"]|$)"""
 _GAP_IN_AN_EXAMPLE = r"[\d*]*<\w+(?: \w+){1,8}>"
 # A type whose digits make it look like a password.
 _SIZED_TYPE = r"[*&]?(?:\w+\.)?(?:(?i:u?int|float|complex)|[uif])(?:8|16|32|64|128)(?:_t)?"
@@ -22,7 +25,11 @@ _OPERATOR = r" (?:\|\||&&|\?\??|[=!]?==?|\+|(?:or|if) [\w.]+[(\[]|or (?:None|sel
 _DESCRIPTION = (
     r"[A-Z][A-Za-z]*(?: [A-Za-z]+){0,3}? (?:[Kk]ey|[Tt]oken|[Ss]ecret|password)\b(?! ?(?:[:=]|is ))"
 )
-_DOCUMENTED = r"(?:\A {4}|\t|//|#|\* |:param |``)[^:=]*[\w`*]: \Z"
+_DOCUMENTED = r"(?:\A {4}|\t|//|#|\* |:param |`)[^:=]*[\w`*]: \Z"
+_SENTENCE = (
+    r"(?:[A-Za-z]+(?:-[a-z]+)?|OAuth2|Base64-\w+),?(?= \S+ \S)(?: [A-Za-z`(][^\s:=]*+){0,6}?"
+    r" (?:`|(?:an?|the|for|of|to|if|in|on|as|or|from|with|that|when|name|key|token|only)\b)"
+)
 _TYPE_GOES_ON = r" (?:\| \w|= \S)"
 _DECLARATION = (
     r"(?:\b(?:var|let|const|val|final|type|auto|[Ss]tring) +(?:\w+ )?|^[+-]?[ \t]+|\t *|, )\Z"
@@ -39,10 +46,7 @@ def is_template(value: str) -> bool:
 def describes(text: str, start: int) -> bool:
     """Whether a sentence starts here, after a parameter's name in a docstring or a comment."""
     line = text[max(0, start - _REACH_CHARS) : start].rpartition("\n")[2]
-    return bool(
-        compiled(_DOCUMENTED).search(line)
-        and compiled(r"[^\s,]+,?(?: [A-Za-z`'(-]+){2}(?![:=])").match(text, start)
-    )
+    return bool(compiled(_DOCUMENTED).search(line) and compiled(_SENTENCE).match(text, start))
 
 
 def is_code(text: str, start: int, value: str, name: str, sign: str, opening: str) -> bool:
@@ -52,6 +56,11 @@ def is_code(text: str, start: int, value: str, name: str, sign: str, opening: st
         return False  # Summer(2024)
     if compiled(f"{_EXPRESSION}|{_GAP_IN_AN_EXAMPLE}").match(line) or is_template(value):
         return True
+    is_packed = sign == ":" == text[start - 1] and opening.endswith((",", "{"))
+    if is_packed and compiled(_MINIFIED).match(line):
+        return True
+    if sign == "=" and text[start - 1] == " " and compiled("[a-z]+[ )]").match(line):
+        return True  # "use auth= instead"
     if compiled(_SIZED_TYPE).fullmatch(value) or (
         sign.endswith(":") and compiled(_DESCRIPTION).match(line)
     ):
@@ -71,15 +80,21 @@ def is_code(text: str, start: int, value: str, name: str, sign: str, opening: st
     names_a_secret = "_" in words and compiled(_SECRET_WORD).search(words) is not None
     if f"_{words_of(name)}".endswith(f"_{words}") and sign.startswith(" "):
         return True
+    if names_a_secret and path[1].isupper() and sign != "=":
+        return True  # a constant
     if words[-1:].isdigit() and not names_a_secret:
         return False
+    own_line = opening.rpartition("\n")[2]
+    if rest == "," and own_line.isspace():
+        return True  # an argument or a field on a line of its own
+    if sign == " :" and "for (" in own_line:
+        return True
     # Files of settings also have `name = value`, but they neither indent nor declare it.
     if sign.endswith((" =", ":=")):
-        own_line = opening.rpartition("\n")[2]
         is_declared = compiled(_DECLARATION).search(own_line) or name.startswith(("self.", "this."))
         if sign != " =" or is_declared or rest.startswith(";"):
             return True
-    is_listed = compiled(r"[,)}]| [{}]| if ").match(rest) is not None
+    is_listed = compiled(r"[,)}]| [{}]| (?:if|for) ").match(rest) is not None
     if is_dotted:
         return is_listed or names_a_secret or "_" in path[1] or sign != sign.strip() or not sign
     is_type = (

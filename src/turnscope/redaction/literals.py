@@ -32,11 +32,13 @@ _TOKEN = (
     r"|(?P<end>\Z))"
 )
 _CALL = r"(?!bytes|bytearray|.*Secret)(?:[a-z_].*|.*(?:\..*|Field|Column|Input))\("
+# The key of an API's method or type, as in {"listSecrets": {"httpMethod": "GET"}}.
+_OPERATION = r"(?i:get|list|create|delete|generate|revoke|describe)[A-Z_]|(?:[A-Z][a-z\d]+){4}"
 # What describes a secret, as a schema does, and is not one.
 _DESCRIPTIONS = frozenset((
     "type", "title", "description", "format", "pattern", "minLength", "maxLength", "minimum",
-    "maximum", "required", "$ref", "properties", "in", "scheme", "expires_in", "expires_at",
-    "scope", "token_type",
+    "maximum", "required", "$ref", "properties", "in", "scheme", "expires_in", "scope",
+    "token_type",
 ))  # fmt: skip
 # Keys that say nothing without the one above them, as in {"phone": {"number": ...}}.
 _VAGUE = frozenset(("number", "value", "national", "raw", "primary", "home", "work"))
@@ -81,7 +83,7 @@ def _read(
             return literals, position, not outer
         if part == "open":
             outer.append(inherited)
-            secrecy = _inside(token[part], key, secrecy)
+            secrecy = _inside(token[part], key, secrecy, names)
             inherited, named = (key, secrecy), None
         elif part == "close":
             if not outer:
@@ -121,12 +123,17 @@ def _read(
     return literals, position, False
 
 
-def _inside(opening: str, key: str, secrecy: Secrecy) -> Secrecy:
+def _inside(opening: str, key: str, secrecy: Secrecy, names: KeyNames) -> Secrecy:
     """The secrecy of what stands between brackets under a key."""
     if secrecy in (Secrecy.NONE, Secrecy.HIDDEN):
         return secrecy
     if opening == "{" and key.lower().endswith(("credentials", "cookies")):
         return Secrecy.SECRET
+    if opening == "{" and compiled(_OPERATION).match(key):
+        return Secrecy.NONE
+    if opening == "{" and secrecy < Secrecy.SECRET:
+        # A record under `token` or `auth` mostly describes one, and what is deeper always does.
+        return Secrecy.AMBIGUOUS if names.secrecy(key) else Secrecy.NONE
     # `SecretStr('…')` holds a value, and `os.getenv('…')` or `CharField(…)` does not.
     return Secrecy.NONE if compiled(_CALL).fullmatch(opening) else secrecy
 
@@ -137,7 +144,8 @@ def _under(key: str, inherited: Secrecy, names: KeyNames) -> Secrecy:
     if "\\" in key:
         key = Unescaped(key).text
     own = names.secrecy(key)
-    return own if key in _DESCRIPTIONS or not inherited else max(own, inherited)
+    describes = key in _DESCRIPTIONS or key.endswith(("_at", "_duration"))
+    return own if describes or not inherited else max(own, inherited)
 
 
 def _could_be_a_key(name: str) -> bool:
@@ -147,5 +155,6 @@ def _could_be_a_key(name: str) -> bool:
 
 def _is_header_pair(text: str, position: int) -> bool:
     """Tell ["Authorization", "..."] from a list of field names, such as ["password", "email"]."""
-    second = r"""\s*,\s*b?["'](?!(?:[a-z_]*|(?:[A-Z]+[a-z]{2,})+)["'])[^"']*+["']\s*[)\]]"""
+    names = r"[a-z_]*|(?:[A-Z]+[a-z]{2,})+|[A-Z]+(?:_[A-Z]+)+"
+    second = rf"""\s*,\s*b?["'](?!(?:{names})["'])[^"']*+["']\s*[)\]]"""
     return compiled(second).match(text, position) is not None

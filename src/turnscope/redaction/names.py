@@ -33,24 +33,26 @@ _SECRET = (
 )
 # These also end ordinary words, so they count only as words of their own.
 _SHORT = "pwd|pw|pass|pin|otp|auth|senha"
+# In a sentence, these are from a recipe, or somebody's name.
+UNSPOKEN = "salt|sid"
 _TAIL = (
     rf"(?:{_GAP}(?:\d|confirm|confirmation|hash|value|base|string|header|code|number)"
-    "|_(?:prod|production|dev|staging|test|live|old|new))?"
+    "|_(?:prod|production|dev|staging|test|live|old|new|_?c))?"
 )
 # Tokens that page through results, and those that models count.
 _OTHER_TOKENS = (
     "page|next|prev|previous|continuation|pagination|cursor|sync|resume|idempotency|cancel"
     "|cancellation|progress|max|min|per|first|last|eos|bos|pad|unk|sep|stop|start|end|input|output"
-    "|prompt|completion|total|unexpected|num"
+    "|prompt|completion|total|unexpected|num|cls|mask|client_request|change"
 )
 _HARMLESS = (
     rf"(?:^|_)(?:{_OTHER_TOKENS})_?token$|^(?:has|is|use|needs|requires?)_"
-    r"|(?:^|_)(?:boarding|season|day|first|second|last|single|forward|backward|render|may)_pass$"
+    r"|(?:^|_)(?:boarding|season|day|first|second|last|single|forward|backward|render|may|on)_pass$"
 )
 _TOKEN_OWNERS = "access|refresh|auth|api|bearer|session|secret|private|security|bot"
 # A coin, an insurer's approval, a doctor's degrees, a biscuit.
 _AMBIGUOUS = (
-    r"(?:token|authorization|credentials?|cookies?|mnemonic|salt|session_?id)"
+    r"(?:token|authorization|credentials?|cookies?|mnemonic|salt|session_?id|^sid)"
     rf"{_TAIL}$"
 )
 _HEADER = r"(?:Proxy-|Set-)?(?:Authorization|Cookie)|.*headers?\W.*"
@@ -60,8 +62,18 @@ _NO_COOKIE = (
     rf"""(?:[\w-]+=(?:""|\(?\.\.\.[^;]*+)?(?:; ?|\Z))?"""
     rf"""(?:(?:{COOKIE_ATTRIBUTE}[^;]*+|(?i:secure|httponly))(?:; ?|\Z))*\Z"""
 )
-# A parser's token, or a module's path.
-_SOURCE_TEXT = r"""[A-Za-z_]\w{0,20}(?:=["'].*|[(\[].*[)\]])|[a-z_]{2,15}(?:\.[a-z_]{2,15}){2,}"""
+# A parser's token or its pattern, or a module's path.
+_SOURCE_TEXT = (
+    r"""[A-Za-z_]\w{0,20}(?:=["'].*|[(\[].*[)\]])|[a-z_]{2,15}(?:\.[a-z_]{2,15}){2,}"""
+    r"|(?:\[|\(\?|\\[a-zA-Z]).*[\])*+?$]"
+)
+# What an example has where the secret goes: a gap, a variable, or words that ask for it.
+_STAND_IN = (
+    r"[\w.-]{0,12}(?:\.\.\.|…|\*{3,}\w{0,4})|[\w-]{0,8}?(?:x{6,}|X{6,})|(?i:your[-_ ][a-z_ -]+)"
+    r"|\$\{\w+\}|\$[A-Z]+_[A-Z_]+|\$[a-z]+_[a-z_]+|\$\(.*"
+    r"|\{\{[\w. ]+\}\}|os\.environ/\w+|<[a-z_ -]+>(?::<\w+>)?"
+    r"|(?i:x-[a-z-]+|api-key|authorization|true|false|not-needed)|--[a-z][\w=-]+|.* \| None"
+)
 _NOT_A_WORD = r"[bcdfgjkmpqvwxz]{3}|[^aeiouy]{5}|q[^u]|^[^aeiouy]{4,}$|.{15}"
 
 
@@ -90,8 +102,7 @@ class KeyNames:
         ours = f"(?:{_SECRET}|{_SHORT}){_TAIL}"
         # How any of the names can end, for both RE2 and `re`.
         self.spoken_endings = "|".join(filter(None, (ours, added, exact)))
-        # In a sentence, this one is from a recipe.
-        self.endings = f"{self.spoken_endings}|salt"
+        self.endings = f"{self.spoken_endings}|{UNSPOKEN}"
 
     def secrecy(self, name: str) -> Secrecy:
         verdict = self._verdicts.get(name)
@@ -127,23 +138,26 @@ class KeyNames:
 
 def is_secret_value(name: str, value: str, secrecy: Secrecy) -> bool:
     """Whether `value` is worth hiding under a key of this name."""
-    if secrecy != Secrecy.HIDDEN and "=" in value and "cookie" in name.lower():
+    if secrecy == Secrecy.HIDDEN:
+        return bool(value.strip())
+    if "=" in value and "cookie" in name.lower():
         return not compiled(_NO_COOKIE).match(value)
-    if secrecy >= Secrecy.SECRET:
-        is_left_out = secret_part(value) and value.endswith(" ...")
-        return bool(value.strip()) and (
-            secrecy == Secrecy.HIDDEN or not (is_left_out or _is_a_name(name, value))
-        )
-    if _is_a_name(name, value):
+    # People choose any text at all as a password.
+    is_example = not is_password(name) and compiled(_STAND_IN).fullmatch(value, secret_part(value))
+    if is_example or _is_a_name(name, value):
         return False
+    if secrecy == Secrecy.SECRET:
+        return bool(value.strip())
     words = words_of(name[-80:])
     last = words.rpartition("_")[2]
-    if compiled(r"session_?id").search(words):
+    if compiled(r"session_?id|^sid$").search(words):
         return _is_session_cookie(words, value)
     if last in ("token", "salt") and compiled(_SOURCE_TEXT).fullmatch(value):
         return False
     if last == "mnemonic":
         return value.count(" ") >= 11
+    if not is_password(name) and value.count(" ") > 2 and "=" not in value:
+        return False  # a sentence or a command
     if secrecy == Secrecy.AMBIGUOUS and not secret_part(value) and is_ordinary(value):
         return False
     if last in ("pin", "otp", "code", "number"):
@@ -152,21 +166,38 @@ def is_secret_value(name: str, value: str, secrecy: Secrecy) -> bool:
         return True
     # A folder, a ticker, a count, or a word that tells how things stand.
     harmless = (
-        r"[/~].*|[A-Z]:\\.*|[A-Z]{2,5}|-?[\d.]{0,5}|0x[0-9A-Fa-f]{40}|[Tt]est[A-Z_][A-Za-z_/]+"
+        r"[/~].*|[A-Z]:\\.*|[A-Z]{2,5}|-?[\d.]{0,5}|0x(?:[0-9A-Fa-f]{40}|[0-9A-Fa-f]{1,8})|[Tt]est[A-Z_][A-Za-z_/]+"
+        r"|https?://[^?#@]*"
         r"|(?i:bearer|basic|oauth2?|ok|yes|no|failed|required|optional|enabled|disabled)"
     )
     return len(value) >= 4 and not compiled(harmless).fullmatch(value)
 
 
+def is_password(name: str) -> bool:
+    """Whether people choose the values under this name, so that they can be ordinary words."""
+    chosen = r"pass(?:word|wd|phrase|code|wort)|(?:pass|pwd?|senha|answers?|maiden_name)$|[^ -~]"
+    return compiled(chosen).search(words_of(name[-80:])) is not None
+
+
 def _is_a_name(name: str, value: str) -> bool:
-    """Whether it names a variable, class or module, as in {"api_key": "OPENAI_API_KEY"}."""
-    echo = compiled(r"(?i)\.?[a-z_]{0,40}(api_?key|credential)[a-z_]{0,40}").fullmatch(value)
+    """Whether it names a variable, class or constant, as in {"api_key": "OPENAI_API_KEY"}."""
+    if not compiled(r"\.?[A-Za-z_.-]{3,80}").fullmatch(value):
+        return False
+    own, said = (words_of(it[-80:]).replace("_", "") for it in (name, value))
+    if said in own and not is_password(name):
+        return said != "secret"  # it tells no more than its key
     is_spelled_as_code = not value.islower() or value.startswith(".")
-    return echo is not None and is_spelled_as_code and echo[1][-3:].lower() in name.lower()
+    shared = compiled(r"apikey|credential").search(said)
+    if shared and shared[0][-3:] in own:
+        return is_spelled_as_code
+    return value.isupper() and "_" in words_of(name) and said.endswith(own)
 
 
 def _is_session_cookie(words: str, value: str) -> bool:
     """`sessionid` is a cookie's name. A `session_id` is an id, unless it is long and random."""
+    if words == "sid":  # but Twilio's ids and those of Windows go by that name too
+        is_an_id = compiled(r"[A-Z]{2}[0-9a-f]{32}|S-1-.*|[A-Za-z_ -]*\d{0,4}|\d+").fullmatch(value)
+        return len(value) >= 12 and not is_an_id
     if words.endswith(("sessionid", "net_session_id")):
         return len(value) >= 8 and not is_ordinary(value)
     an_id = r"[0-9A-Fa-f-]+|[0-9A-Z]+|[A-Za-z]+|.*[-_: ].*"
@@ -182,7 +213,12 @@ def is_ordinary(value: str) -> bool:
     parts = compiled(r"[^\s,.;:()/!?'%]+").findall(value)
     if len(parts) > 1 and " " not in value:
         return False
-    return all(_is_word(word) for part in parts for word in compiled("[-_]").split(part, 1))
+    return all(_is_word(word) for part in parts for word in _split(part))
+
+
+def _split(phrase: str) -> list[str]:
+    """Programs join many words with underscores, and passphrases do with hyphens."""
+    return phrase.split("_") if "-" not in phrase else compiled("[-_]").split(phrase, 1)
 
 
 def _is_word(word: str) -> bool:
@@ -198,8 +234,7 @@ def is_worth_learning(name: str, value: str, secrecy: Secrecy) -> bool:
     """Whether a value that is hidden under its key should also be hidden everywhere else."""
     words = words_of(name[-80:])
     is_certain = secrecy == Secrecy.SECRET and not compiled(_AMBIGUOUS).search(words)
-    is_password = words.endswith(("pwd", "pw", "pass", "senha"))
-    return secrecy == Secrecy.HIDDEN or is_certain or is_password or not is_ordinary(value)
+    return secrecy == Secrecy.HIDDEN or is_certain or is_password(name) or not is_ordinary(value)
 
 
 def secret_part(value: str) -> int:

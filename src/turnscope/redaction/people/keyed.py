@@ -45,12 +45,10 @@ INTRODUCTION_TRIGGER = (
     rf"""|(?:{_ROLE}|display)\\*["']: ?\\*["'][A-Z][a-z]+ [A-Z]"""
 )
 BARE_TRIGGER = rf"""(?i:{keys.BARE_TRIGGER})[\\"'*]* ?[:=：>]"""
-TABLE_HINT = (
-    r"""(?i:name|dob|birth|address|street|passport|number|ssn|姓名)"? ?(?:[|\t]|,\S|\r?\n|\\[nt])"""
-)
+TABLE_HINT = r"""(?i:name|dob|birth|address|street|passport|number|ssn|姓名)\\*"? ?(?:[|\t]|,\S|\r?\n|\\[nt])"""
 TABLE_TRIGGER = (
     rf'(?:^|[,;\t\n"]|\| ?|\\[nt])(?i:{keys.KEY_TRIGGER}|{records.COLUMN_TRIGGER})'
-    r'(?: *[|\t]|\r?\n|\\[nrt]|[,;][\pL_]|",")'
+    r'(?: *[|\t]|\r?\n|\\[nrt]|[,;][\pL_]|\\*",\\*")'
     rf"""| (?i:{keys.KEY_TRIGGER}) ?(?:\||\n|\\n)"""
 )
 # Headings in brackets, or lined up with spaces.

@@ -53,9 +53,9 @@ _IPV4 = (
     r"(?![A-Za-z0-9]|\.[0-9])"
 )
 _VERSION_BEFORE = (
-    r"(?:(?i:version|\bver|\bv|release|build|firmware|section|chapter|clause|版本号?"
+    r"(?:(?i:version|\bver|\bv|release|build|firmware|section|specification|@jls|@jvms|chapter|clause|版本号?"
     r"|(?<![a-z])oid(?:_\w+)?)"
-    r"""(?: is| to)?[\s"':=.*_(-]{0,5}|[=~<>]=|\("[=~<>]= |[A-Z][A-Za-z]{2,20}/|§ ?"""
+    r"""(?: is| to)?[\s"':=.*_(-]{0,5}|==|[~<>]= ?|\("[=~<>]= |[A-Z][A-Za-z]{2,20}/|§ ?"""
     r"|(?i:(?:up|down)grade[ds]?|bump(?:ed|s)?)(?: [A-Za-z][\w-]*)?"
     r" (?:from [\d.]+ )?(?:from|to) )\Z"
 )
@@ -64,7 +64,9 @@ _ADDRESS_BEFORE = r"(?i:(?<![a-z])(?:ip|addr|address|host|tcp|udp|src|dst))(?:[!
 
 def _cites_a_section(line: str) -> bool:
     """Whether small numbers after `line` are a standard's, as they are in most comments."""
-    is_comment = compiled(r'(?:\A|[\s"])(?://|#+) |(?i:\b(?:rfc|step|spec))\b').search(line)
+    is_comment = compiled(r'(?:\A|[\s"])(?://|#+|\*) |(?i:\b(?:rfc|step|spec))\b|[a-z]-\Z').search(
+        line
+    )
     return bool(is_comment) and not compiled(r"(?i)\bip|addr|host|dns|server").search(line)
 
 

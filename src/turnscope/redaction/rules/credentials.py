@@ -20,7 +20,8 @@ _SHORT = (
     "csk-", "fw_", "jina_", r"hv[sb]\.", r"SG\.[A-Za-z0-9_-]{16,32}\.", r"dp\.(?:pt|st)\.",
 )  # fmt: skip
 _WHOLE = (
-    "(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16,}", "LTAI[A-Za-z0-9]{12,}", "AKID[A-Za-z0-9]{28,}",
+    "(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16,}", "(?<![A-Za-z0-9])LTAI[A-Za-z0-9]{12,}",
+    "AKID[A-Za-z0-9]{28,}",
     "dapi[0-9a-f]{32}", "key-[0-9a-f]{32}", "SK[0-9a-f]{32}", f":AA{_BODY}{{32,}}",
     "ABSK[A-Za-z0-9+/=]{60,}", f"1//0{_BODY}{{40,}}", r"(?<![A-Za-z0-9+/])EAA[A-Za-z0-9]{90,}",
     r"[0-9a-f]{32}-us\d{1,2}", r"pat[A-Za-z0-9]{14}\.[0-9a-f]{64}",
@@ -52,6 +53,7 @@ def _api_keys(text: str) -> Iterator[Hit]:
             is_style = compiled(r"""(?:class=\\*["']|\s[.#]|div\.)\Z""").search(
                 text, max(0, start - 12), start
             )
+            is_style = is_style or compiled(r"[a-z]+__[a-z_-]+|X+").fullmatch(body)
             if is_style or not random:  # sk-learn-examples, hf_hub_download
                 continue
         elif start and compiled(r"[a-z]+(?:_[a-z]{1,12})+").fullmatch(text, start - 1, end):
@@ -82,7 +84,8 @@ _PRIVATE_KEY = (
 
 def _private_keys(text: str) -> Iterator[Hit]:
     for match in compiled(_PRIVATE_KEY).finditer(text):
-        yield *match.span(), "private_key"
+        if not match[0].rstrip(".").endswith("KEY-----") or "-----END" in match[0]:
+            yield *match.span(), "private_key"
 
 
 def _schemes(text: str) -> Iterator[Hit]:
@@ -92,8 +95,12 @@ def _schemes(text: str) -> Iterator[Hit]:
             yield *match.span(2), "secret"
 
 
+# What stands for a token, a field of a challenge, or the name of a class.
+_NO_TOKEN = r"YOUR|your_|(?:[A-Z_]*(?:TOKEN|KEY)|realm=|[a-z]+_[a-z]+=|(?:[A-Z][a-z]{3,}){2})\Z"
+
+
 def _is_token(word: str) -> bool:
-    if compiled(r"YOUR|[A-Z_]*(?:TOKEN|KEY)\Z").match(word):
+    if compiled(_NO_TOKEN).match(word):
         return False
     return len(word) >= 20 or (len(word) >= 6 and not compiled(r"[A-Za-z][a-z-]*\Z").match(word))
 
@@ -165,11 +172,12 @@ _KEY_VARIABLE = (
 )
 
 
+_NO_PASSWORD = r"\$?\{.*\}|%\{.*|\$[A-Z_]+|\*+|%s|x{4,}|REDACTED|pwd?|pass(?:word|wd|phrase)?\]?"
+
+
 def _placed(pattern: str, text: str) -> Iterator[Hit]:
     for match in compiled(pattern).finditer(text):
-        if not compiled(r"\$?\{.*\}|\$[A-Z_]+|\*+|%s|pass(?:word|wd|phrase)\]?").fullmatch(
-            match[1]
-        ):
+        if not compiled(_NO_PASSWORD).fullmatch(match[1]):
             yield *match.span(1), "secret"
 
 

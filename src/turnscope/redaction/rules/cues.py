@@ -50,7 +50,7 @@ _WORDS = {
     " commande pedido ordine 订单 訂單 单号 流水 金额 价格 航班 注文",
     ID: "id ids uid code no nr version commit hash time date created updated expires limit"
     " port zip postal lat lon lng latitude longitude range lines rows pages items"
-    " trace span request batch case issue 编号 时间 版本",
+    " trace span request batch case issue bug cl pr 编号 时间 版本",
 }
 _FILLERS = (
     "number", "numbers", "num", "no", "nr", "id", "ids", "code", "is", "was", "of",
@@ -75,8 +75,8 @@ ADDRESSEE_KEY = (
 _PAYING = ("total", "amount", "price", "cost", "balance", "金额")
 _UNSPACED_FROM = "\u0e00"
 REACH_CHARS = 64
-# The end of another value, whose cues are its own.
-_BREAK = r"""[0-9](?:[0-9]{4,}|(?:\.[0-9]{1,3}){3})|\x1a+|["'],"""
+# The end of another value, whose cues are its own, or of a file's name.
+_BREAK = r"""[0-9](?:[0-9]{4,}|(?:\.[0-9]{1,3}){3})|\x1a+|["'],|[./](?:txt|cc)\b|arn:aws:[\w-]+"""
 _ASCII_WORD = rf"(?:iP|[A-Z])?[a-z]+|[A-Z]+(?![a-z])|{_BREAK}"
 
 

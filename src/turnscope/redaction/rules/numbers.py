@@ -77,9 +77,9 @@ def _distinct(written: str, digits: str, harmless: bool) -> str | None:
             return "cn_id" if not harmless or _cn_id_checks_out(digits) else None
         grouped = compiled(_CARD_GROUPS).fullmatch(written)
         if _is_issued_card(digits) if digits.isdigit() else False:
-            regular = grouped or compiled(r"\d{4,}(?:[ .-]+\d{4,})*(?:[ .-]\d+)?").fullmatch(
-                written
-            )
+            regular = grouped or compiled(
+                r"\d+|\d{4,8}(?:[ .-]+\d{4,8})*(?:[ .-]\d{1,4})?"
+            ).fullmatch(written)
             if regular and (grouped or not harmless):
                 return "card"
         is_plausible = grouped and (digits[0] in "3456" or _luhn(digits) or "-" in written)
@@ -270,19 +270,27 @@ def _in_run(text: str, start: int, end: int, cue: str | None) -> list[Hit]:
 _COMPUTED_BEFORE = (
     r"(?:[\w)] ?\*\*? ?|\s[*/%^] |(?:<<|>>|[-+*/]=|==) ?|[\da-f][eEpP]|\d[*/^]\d* [-+] "
     r"|\b0[xX]|\.\.|arXiv:|Id: \S+ "
+    r"|\d -|-\d:|\b[0-9a-f]{2}:|(?:\b(?i:[0-9a-f]{4,5}) ){2}"
     r"|\b[0-9a-f]{2}[ :][0-9a-f]{2} |[-dl][-r][-w][-xs][-rwxst]{6}.*"
     r"|(?i:seed|rng|state|int|long|float|decimal|range|integer|rational|hash)\w{0,2}[(=]"
     r"|(?:^|\s)[\d.]+(?:  +|\t))\Z"
 )
-_COMPUTED_AFTER = r" ?\*\*?[\w(]| [*/%^+] [\w(]|\.\.\w| [0-9a-f]{2} [0-9a-f]{2}\b|  +[\d.]+(?:\s|$)"
-_AMONG_INTEGERS = r"(?:[\s{(\[]-|\d{17}, -?)\Z"  # of 64 bits; one in ten has a card's checksum
+_COMPUTED_AFTER = (
+    r" ?\*\*?[\w(]| [*/%^+] [\w(]|\.\.\w| [0-9a-f]{2} [0-9a-f]{2}\b|  +[\d.]+(?:\s|$)"
+    r"|(?: (?i:[0-9a-f]{4,5})\b){2}"
+)
+_AMONG_INTEGERS = r"(?:[\s{(\[]-|\d{17},\s+-?)\Z"  # of 64 bits; one in ten has a card's checksum
 # A size and a date, a citation, filler, a network, zeros, a time zone, the limits of 32 bits,
 # a paper on arXiv, a standard and its year.
 _COMPUTED = (
-    rf"\d+ {_YEAR}-[01]\d-[0-3]\d.*|.*\({_YEAR}\).*|0?1234567890?|(\d)\1+|0000\d+ .*"
+    rf"(?:.+[ (])?(?:{_YEAR}|0001)-[01]\d-[0-3]\d.*"
+    rf"|.*\({_YEAR}\).*|0?123456789(?:0|01|1\d)?|(\d)\1+|0000\d+ .*"
     r"|\d{1,3}(?:\.\d{1,3}){3}/\d\d?|0 0 .*|.*\b00 00\b.* 00\b.*"
     rf"|[01]\d[03]0 {_YEAR}|.*\b(?:214748364[78]|429496729[56])\b.*"
     rf"|0\d(?:0\d|1[0-2])\.\d{{4}}|\d{{4}}-{_YEAR}"
+    # Bits, a fraction and more, many small numbers, a signed constant, padding, code points.
+    r"|[01]+|0\.\d+ .*|(?=.*\d\d)(?:\d\d? ){2,}\d \d.*"
+    r"|\+ ?(?:1\d{7,8}|9+)|0\d*00000\d+|0\d{3} 0\d{3}"
 )
 
 
@@ -295,10 +303,13 @@ def _is_computed(text: str, start: int, end: int) -> bool:
         written
     ):
         return False  # only people write these
-    lead = text[max(0, start - 48) : start].rpartition("\n")[2]
-    if written.startswith("+ ") and compiled(r"(?:[\d)\]]|\b[a-z]) \Z").search(lead):
+    lines = text[max(0, start - 48) : start]
+    lead = lines.rpartition("\n")[2]
+    if written.startswith("+ ") and compiled(r"(?:[\d)\]]|\b[a-z]|_\w+) \Z").search(lead):
         return True  # a sum
-    if len(written) == 19 and written[:2] != "62" and compiled(_AMONG_INTEGERS).search(lead):
+    if lead.endswith("[") and compiled(r"[1-9]\d{0,2}(?: \d{1,3})+\]").match(text, start):
+        return True  # bytes, as Go prints them
+    if len(written) == 19 and written[:2] != "62" and compiled(_AMONG_INTEGERS).search(lines):
         return True
     before = compiled(_COMPUTED_BEFORE).search(lead)
     is_card = len(written) > 12 and _is_issued_card(written.translate(_NO_DIGITS))
