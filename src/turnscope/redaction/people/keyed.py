@@ -18,9 +18,10 @@ _SIGN = (
     r"""|["']\]?["']?,?\s+["']?(?:value|text|number)["']?[=:]"""  # a form's field
     r"""| value(?==")="""  # XML, as FHIR writes it
     r"""|["'],(?= ?["'][^"'\n]{1,80}["']\))"""  # a pair, as `dict.items()` prints it
+    r"| {1,30}\|(?=[^|\n]++(?:\| *)?(?:\n(?![|+ :]*-)|\Z))"  # a row of a table of two columns
 )
 _ESCAPED_SIGN = (
-    r"""(?:[\\"'*\]]* ?[:=：>]| is| on | value=|[是为]"""
+    r"""(?:[\\"'*\]]* ?[:=：>]| is| on | value=| +\||[是为]"""
     r"""|\\*["'][\]\\"',\s]+(?:value|text|number|[A-Z\d]))"""
 )
 _FIELD = (
@@ -32,20 +33,25 @@ _ROLE = (
     "(?i:customer|passenger|patient|guest|recipient|contact|employee|holder|owner|requester"
     "|applicant|beneficiary|buyer|(?:user|sender|owner)_?name)"
 )
+_NAME_OR_ID = "name or id"
 _FHIR_PATIENT = r"""Patient/[\w.-]+\\*",[\s\\n]*\\*"display"""
 _INTRODUCTION = (
     r"(?:[Mm]y name(?: is|'s|’s)|MY NAME IS|(?P<weak>\bI(?: am|'m|’m))) |我(?:的名字)?叫"
-    rf"""|(?P<role>(?:{_ROLE}|{_FHIR_PATIENT})["']: ?["'])|(?:旅客|乘客|客户|患者)[:：] ?"""
+    rf"""|(?P<role>(?:{_ROLE}|{_FHIR_PATIENT})["']: ?["'])|--(?:first|last|full)-name ["']?"""
+    r"|[旅乘]客[:：] ?(?=\w{2,4}[，,] ?\w{2,6}[:：])"  # among fields, and not as a speaker
 )
 
 KEY_TRIGGER = rf"(?i:{keys.KEY_TRIGGER}){_ESCAPED_SIGN}"
 INTRODUCTION_TRIGGER = (
-    r"(?i:my name(?: is|\\*'s|’s))|我(?:的名字)?叫|[客户者][:：]"
+    r"(?i:my name(?: is|\\*'s|’s))|我(?:的名字)?叫|[旅乘]客[:：]|(?:st|ll)-name "
     r"|I(?: am|\\*'m|’m) [A-Z][a-z]+ [A-Z]"
     rf"""|(?:{_ROLE}|display)\\*["']: ?\\*["'][A-Z][a-z]+ [A-Z]"""
 )
 BARE_TRIGGER = rf"""(?i:{keys.BARE_TRIGGER})[\\"'*]* ?[:=：>]"""
-TABLE_HINT = r"""(?i:name|dob|birth|address|street|passport|number|ssn|姓名)\\*"? ?(?:[|\t]|,\S|\r?\n|\\[nt])"""
+TABLE_HINT = (
+    r"(?i:name|dob|birth|address|street|passport|number|ssn|customer|姓名)"
+    r'\\*"? ?(?:[|\t]|[,;]\S|\r?\n|\\[nt])'
+)
 TABLE_TRIGGER = (
     rf'(?:^|[,;\t\n"]|\| ?|\\[nt])(?i:{keys.KEY_TRIGGER}|{records.COLUMN_TRIGGER})'
     r'(?: *[|\t]|\r?\n|\\[nrt]|[,;][\pL_]|\\*",\\*")'
@@ -73,12 +79,13 @@ _UNQUOTED = {
     ),
     STREET: r"""(?![a-z])\w(?:(?! and |\. (?!\d))[^\n;"'{}()\[\]<>|&*=。\x1a]){2,120}(?<![ .,])""",
     BIRTH_DATE: (
-        r"(?:(?:datetime\.)?date(?:time)?\()?"
+        r"""(?:(?:datetime\.)?date(?:time)?\(|(?:ISODate|Timestamp)\(["'])?"""
         rf"(?P<value>{DATE}|\d\d?/\d\d?/\d\d\b|\d{{4,8}}\b)"
     ),
 }
 _NUMBER = r"(?:[A-Z]{1,5}[ -]?)?\d(?:[A-Za-z\d]|[ .-](?=\d)|[ -](?=[A-Z]\b))++(?![(_])"
 _LOWER_CASE_NAME = r"[a-z]{2,}+(?: [a-z]{2,}+)?(?=\r?\n|\Z|[&<]|[,.!](?: |\Z)| and )"
+_DATES = ("date", "ISODate", "Timestamp")
 _BARE = {BARE_NAME: NAME, BARE_ADDRESS: STREET}
 # The parts of a value that is itself a record, as in {"name": {"first": …}}.
 _PARTS = {
@@ -86,10 +93,12 @@ _PARTS = {
     STREET: r"line_?\d?|lines",
     BIRTH_DATE: "year|month|day|date",
 }
+# What holds the whole value, in a typed field or in a column by its rows' numbers.
+_WRAPPERS = r"value|s|string_?value|\$date|\d+"
 # Such a record: in braces, in a list of them, as a class prints it, in XML, or indented.
 _INNER = (
     r"\{[^{}]{0,600}+|\[(?:[\s,]*+\{(?:[^{}]{1,600}+|\{[^{}]{0,600}+\}){0,8}+\}?){1,20}+"
-    r"|\[?[A-Z]\w*+\([^()]{0,600}+"
+    r"""|(?:[\[, ]{0,2}+[A-Z]\w*+\((?!["'])[^()]{0,600}+\)?){1,20}+"""
     r"|(?<=>)(?:\s*+<\w[^<>]{0,200}+>(?:[^<>]{0,200}+</[^<>]++>|(?<=/>))){1,12}+"
     r"|\r?\n(?P<indent> ++)[^\n]{0,200}+(?:\n(?P=indent)[^\n]{0,200}+){0,12}+"
 )
@@ -130,6 +139,10 @@ def in_fields(text: str, kind_of: Callable[[str], str | None]) -> Iterator[Hit]:
             continue
         if sign == ">" and not lead.removesuffix(key).endswith(("<", ":")):
             continue
+        if sign.endswith("|") and lead.rpartition("\n")[2].strip("|* ") != key.strip():
+            continue
+        if key.lower() in ("first", "last") and not _has_both_parts(text, key_end):
+            continue
         is_bare = kind in _BARE
         kind = _BARE.get(kind, kind)
         if inner := record_at(text, field.end()):
@@ -143,6 +156,11 @@ def in_fields(text: str, kind_of: Callable[[str], str | None]) -> Iterator[Hit]:
                 break
             for begin, stop in _spans(value, kind):
                 yield start + begin, start + stop, kind
+
+
+def _has_both_parts(text: str, place: int) -> bool:
+    both = r"""(?is)(?=.*\bfirst["']? ?[:=>])(?=.*\blast["']? ?[:=>])"""
+    return compiled(both).match(text, max(0, place - 120), place + 120) is not None
 
 
 def _fields(text: str) -> list[re.Match[str]]:
@@ -173,8 +191,8 @@ def lowered(text: str) -> str:
 
 
 def _in_parts(text: str, record: re.Match[str], kind: str, is_bare: bool) -> Iterator[Hit]:
-    parts = _PARTS.get(kind, "number|no|id") + ("" if is_bare else "|value")
-    part = compiled(rf"""["'<\s({{,](?:{parts})(?P<sign>["']?:|=|>| value=) ?""")
+    parts = _PARTS.get(kind, "number|no|id") + ("" if is_bare else f"|{_WRAPPERS}")
+    part = compiled(rf"""["'<\s({{,](?i:{parts})(?P<sign>["']?:|=|>| value=) ?""")
     for field in part.finditer(text, *record.span()):
         for start, end in _values(text, field.end(), kind, field["sign"]):
             yield from _hits(text[start:end], start, kind)
@@ -190,7 +208,7 @@ def _values(text: str, start: int, kind: str, sign: str) -> Iterator[tuple[int, 
         while item := compiled(rf"[\[,]\s*+{_QUOTED}").match(text, start):
             yield item.span(item.lastindex or 0)
             start = item.end()
-    elif sign[0] in "\"'" and sign.endswith(":") and not text.startswith("date", start):
+    elif sign[0] in "\"'" and sign.endswith(":") and not text.startswith(_DATES, start):
         # In JSON, only a whole number can be swapped for a marker.
         if number := compiled(r"\d++(?=\s{0,40}[,}])").match(text, start):
             yield number.span()
@@ -278,10 +296,12 @@ def in_introductions(text: str) -> Iterator[Hit]:
             start, end = _until_other_words(text, *name.span())
             value = text[start:end]
             # "I am" leads to much else, so there it takes a first and a last name.
-            if not is_weak or (
-                " " in value and value.istitle() and _could_be_a_persons(value, NAME)
-            ):
+            if not is_weak or _is_a_full_name(value):
                 yield from _hits(value, start, NAME)
+
+
+def _is_a_full_name(value: str) -> bool:
+    return " " in value and value.istitle() and _could_be_a_persons(value, NAME)
 
 
 def in_tables(
@@ -291,9 +311,18 @@ def in_tables(
 
     def kinds(headings: list[str]) -> list[str | None]:
         found = [kind_of(heading) if len(heading) <= 32 else None for heading in headings]
-        is_personal = records.verdict_on(tuple(headings), True)
-        return [(_BARE[it] if is_personal else None) if it in _BARE else it for it in found]
+        if records.verdict_on(tuple(headings), True):
+            found = [_BARE.get(it or "", it) for it in found]
+        elif any(map(compiled(_ROLE).fullmatch, headings)):
+            found = [STREET if it == BARE_ADDRESS else it for it in found]
+        return [
+            _NAME_OR_ID if compiled(_ROLE).fullmatch(heading) else None if kind in _BARE else kind
+            for heading, kind in zip(headings, found, strict=True)
+        ]
 
     for cells in forms:
         for start, end, kind in cells(text, kinds):
-            yield from _hits(text[start:end], start, kind)
+            if kind != _NAME_OR_ID:
+                yield from _hits(text[start:end], start, kind)
+            elif _is_a_full_name(text[start:end]):
+                yield from _hits(text[start:end], start, NAME)

@@ -26,12 +26,13 @@ _KEYS = {
         "|姓名|名字|姓氏|全名|联系人|聯絡人|收件人|收货人|持卡人|户名|乘客名|客户名"
     ),
     STREET: (
-        r"street(?:_(?:address|name|line))?(?:_\d)?|addr(?:ess)?_(?:line(?:s|_\d)?|[123])"
-        rf"|(?:{ROLES}|home|shipping|billing|mailing|delivery|postal|residential|my)_address"
-        "|住址|街道(?:地址)?|(?:家庭|收货|收件|详细|居住|通讯|户籍|账单|配送|联系)地址|门牌号"
+        r"street(?:_(?:address|name|line))?(?:_\d)?|addr(?:ess)?_(?:\d?_line(?:s|_\d|_data)?|[123])"
+        rf"|(?:{ROLES}|home|mailing|delivery|postal|residential|my)_address"
+        r"|(?:ship|bill)(?:p?ing|_to)?_addr(?:ess)?"
+        "|住址|街道(?:地址)?|(?:家庭|收货|收件|详细|居住|通[讯訊]|户籍|账单|配送|联系)地址|门牌号"
     ),
     BIRTH_DATE: (
-        r"dob|bday|date_of_birth|birth_(?:date|dt|day|year)|born(?:_on)?"
+        r"dob|bday|date_of_birth|birth_(?:date|dt|days?|year)|born(?:_on)?"
         "|出生(?:日期|年月日?)|生日"
     ),
     "id_number": (
@@ -44,7 +45,9 @@ _KEYS = {
     ),
     "ssn": rf"ssn|social_security(?:_{_NUMBER})?|社保号",
     "cn_id": "身份证(?:号码?)?",
-    "account": (r"(?:account|acct)_(?:numbers?|num|no|nb?r)|bank_account|[账帐](?:号|户号码?)"),
+    "account": (
+        r"(?:account|acct)_(?:numbers?|num|no|nb?r)|bank_account|[账帐帳](?:[号號]|户号码?)"
+    ),
 }
 _BARE = {
     BARE_NAME: r"(?:(?:display|client|sender|owner|assistant)_?)?names?|first|last|middle|姓|名",
@@ -59,7 +62,7 @@ STEMS = (
     "card[_. -]?[ni]", "st_?nm", "bday", "nhs", "personal", "id(?:entity)?[_. -]?n",
     r"first\b", r"last\b", r"middle\b", *_COUNTRIES_IDS.split("|"),
 )  # fmt: skip
-CHINESE_STEMS = "姓名联聯收持住街地门出生护護驾证税纳社身账帐"
+CHINESE_STEMS = "姓名联聯收持住街地门出生护護驾证税纳社身账帐帳通"
 _CHINESE_HINTS = "名姓人址街牌生照证號号叫"
 # Enough of each key to rule out most texts. A role, such as "customer", shows by its last letters.
 HINT = (
@@ -67,13 +70,13 @@ HINT = (
     r"""|son|act|ary|use|ate|to)[_.' -]?names?[\\"'*\]:=：> _]|name.?on.?[ca]"""
     r"|cust.?name|st_?nm|name[_.]?(?:first|last|given|family|middle)"
     r"""|addr(?:ess)?(?:[\\"'*\[\]:=：>_1-3l-]|\.[1-3l]| [:=1-3l]| is)|passport"""
-    r"""|(?:street|dob|bday|birth(?:.?(?:date|dt|day|year))?|born(?:.?on)?|licen[sc]e|ssn)"""
+    r"""|(?:street|dob|bday|birth(?:.?(?:date|dt|days?|year))?|born(?:.?on)?|licen[sc]e|ssn)"""
     r"""(?:[\\"'*\]:=：>_1-3nl-]|\.[1-3nl]| [:=1-3]| is| on| n[uoa]| li| id| va)"""
     r"|national.?i(?:d|nsu)|nino|vat.?(?:id|n[uor])|tax(?:payer)?.?(?:id|file|n[uor])"
     r"|government.?[in]|acc(?:oun)?t.?n[uorb]|bank.?acc|social.?[si]|(?:card|icy).?holder"
     r"|(?:dl|nhs|id|identity).?n[uo]|id.?card|personal.?[in]"
     rf"""|(?:{_COUNTRIES_IDS})[\\"':=_])"""
-    r"|姓[名氏]|名字|[全户客]名|[系絡件货卡]人|出生|生日|[护護驾]照|[址街证]|[牌税别保账帐户]号"
+    r"|姓[名氏]|名字|[全户客]名|[系絡件货卡]人|出生|生日|[护護驾]照|[址街证]|[牌税别保账帐户]号|帳號"
 )
 # JSON mostly holds Chinese as escapes.
 ESCAPED_HINT = rf"\\u(?i:{'|'.join(f'{ord(char):x}' for char in _CHINESE_HINTS)})"
@@ -94,9 +97,9 @@ BARE_TRIGGER = (
 def kind_of(key: str) -> str | None:
     """The kind of value under `key`, which can start with the words before it in a sentence."""
     words = compiled(rf"(?<=.){_SUFFIX.replace('__', '_')}$").sub("", words_of(key), 1)
-    if compiled(r"(?:^|_)(?:has|is|show|(?:file|repo|repository|class|module|table)_full)_").match(
-        words
-    ):
+    if compiled(
+        r"(?:^|_)(?:has|is|show|(?:file|repo|repository|class|module|table)_full)_|.*用户名"
+    ).match(words):
         return None
     for kind, pattern in _KEYS.items():
         if compiled(rf"(?:^|_|(?![ -~]))(?:{pattern.replace('_', '_?')})$").search(words):

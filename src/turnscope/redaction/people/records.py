@@ -10,7 +10,7 @@ from turnscope.redaction.rules.rule import compiled
 # What a person has and a product or a firm does not, and the other way round.
 _PERSONAL = (
     r"e_mail(?:_address)?|mail|dob|date_of_birth|birth_(?:date|day)|gender|ssn|passport(?:_\w+)?"
-    r"|nationality|(?:first|last|full)_name|job_title|姓名?|名字|邮箱|性别|生日|出生日期|身份证号?|年龄"
+    r"|nationality|(?:first|last|full)_name|job_title|姓|\w*姓名|名字|邮箱|性别|生日|出生日期|身份证(?:号码?)?|年龄"
 )
 _LIKELY_PERSONAL = (
     r"(?:tele)?phone(?:_number)?|mobile|age|sub|(?:customer|patient|passenger|employee|member|user)_id"
@@ -22,8 +22,8 @@ _IMPERSONAL = (
     r"|version|species|breed|quantity|symbol|ticker|价格|评分|营业时间"
 )
 _PEOPLE = (
-    rf"(?:{ROLES}|user|owner|author|profile|sender|shipping|billing|client|manager)s?|people"
-    "|客户|用户|乘客|患者"
+    rf"(?:{ROLES}|user|owner|author|profile|sender|shipping|billing|client|manager|assignee|reporter"
+    r"|attendee|participant|payer|shopper)s?|people|(?:客户|用户|乘客|患者)(?:信息)?"
 )
 _BUSINESSES = (
     r"(?:hotel|restaurant|store|shop|venue|merchant|vendor|supplier|clinic|office|airline|place"
@@ -39,7 +39,7 @@ _TRADE = (
     r"|\AThe |['’]s\b|[&\d_/@]|店|银行|公司|餐厅|医院|超市"
 )
 
-COLUMN_TRIGGER = spelled(f"{_PERSONAL}|phone|mobile")
+COLUMN_TRIGGER = spelled(f"{_PERSONAL}|phone|mobile|customer")
 TRIGGER = spelled(
     rf"""(?i:{_PERSONAL}|{_LIKELY_PERSONAL}|{_PEOPLE}|(?:ing|er)_(?:address|details|info))"""
     r"""(?:\\*["'*]* ?[:=：(.>{]| \w+=)"""
@@ -113,8 +113,11 @@ def _record_around(text: str, key_end: int) -> _Record:
     if after.startswith(">"):
         before, _, key = before.rpartition("<")
         before, after = _in_braces(before), _in_braces(f"<{key}{after}")
-    elif indent := compiled(r"\n( [ -]{0,40})\w+\Z").search(before[-80:]):
-        return _indented(before, after, len(indent[1]))
+    elif line := compiled(r"\n( [ -]{0,40})\w+\Z").search(before[-80:]):
+        # MySQL lines its keys up on the right, so there the indents mean nothing.
+        aligned = rf"\n(?! {{{len(line[1])}}}\w)[ \w]{{{len(line[0]) - 1}}}: "
+        if len(compiled(aligned).findall(before[-200:] + after[:200])) < 2:
+            return _indented(before, after, len(line[1]))
     before, after = _flattened(before), _flattened(after)
     *outside, head = compiled(rf"[{{(]|{_RECORD_ENDS}").split(before)
     tail = compiled(rf"[}})]|{_RECORD_ENDS}").split(after, 1)[0]

@@ -15,7 +15,7 @@ _STREET_TYPES = {
 }  # fmt: skip
 STREET_TYPE = rf" (?:{'|'.join((*_STREET_TYPES, *_STREET_TYPES.values()))})\b"
 _UNIT = r"(?i:(?:apt|apartment|suite|ste|unit|flat|floor|building|room|p\.?o\.? box)\b|#\d)"
-_CHINESE_PLACES = r"(?:[^\W\d]{2,7}?(?:省|自治区|市)){0,2}(?:[^\W\d]{1,5}?[区县])?"
+_CHINESE_PLACES = r"(?:[^\W\d]{2,7}?(?:省|自治区|市)){0,2}(?:[^\W\d]{1,5}?[区县區縣])?"
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 MONTH = rf"(?i:{'|'.join(_MONTHS)})[A-Za-z]{{0,6}}\.?"

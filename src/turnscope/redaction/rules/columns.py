@@ -79,7 +79,9 @@ def cells(text: str, kinds_of: KindsOf) -> Iterator[Hit]:
     """Yield the cells of each column to which `kinds_of` the headings gives a kind."""
     read_to = 0
     for end, separator, headings in _headings(text):
-        if end < read_to:
+        # With no rule under them, two cells between bars are a key and its value.
+        is_pair = separator == "|" and sum(bool(it.strip()) for it in headings) == 2
+        if end < read_to or (is_pair and not compiled(r"\n[|+ :]*-|\n\S+\|\S").match(text, end)):
             continue
         kinds = kinds_of([heading.strip(' "*\r') for heading in headings])
         # A list of names in code or prose has a space after each comma, or ends in one.
@@ -115,7 +117,7 @@ def bracketed_cells(text: str, kinds_of: KindsOf) -> Iterator[Hit]:
         names = compiled(_TYPED_COLUMN).findall(heading[1]) or heading[1].split(",")
         kinds = kinds_of([it.strip("\"'` \n") for it in names])
         position = heading.end()
-        if heading.end(1) + 1 == position and sum(map(bool, kinds)) < 2:
+        if heading.end(1) + 1 == position and len(kinds) < 3 and not all(kinds):
             continue  # with nothing to say that rows follow, it may be a key and its value
         while any(kinds) and (row := compiled(_BRACKETED_ROW).match(text, position)):
             values = list(compiled(_BRACKETED_CELL).finditer(text, *row.span(1)))
