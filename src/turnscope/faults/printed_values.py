@@ -54,11 +54,13 @@ def _read_group(tokens: Iterator[str], depth: int) -> Json:
 
 def _unquote(token: str) -> str:
     text = token[1:].removesuffix(token[0])
-    if "\\\\" not in text:
-        text = text.replace("\\n", "\n")  # too common to be undone one by one
-    return _ESCAPE.sub(_unescape, text)
+    if "\\" not in text:
+        return text
+    # These two are too common to be undone one by one. A NUL holds a backslash's place.
+    text = text.replace("\0", "\ufffd").replace("\\\\", "\0").replace("\\n", "\n")
+    return _ESCAPE.sub(_unescape, text).replace("\0", "\\")
 
 
 def _unescape(match: re.Match[str]) -> str:
     code = match[0][1:]
-    return chr(int(code[1:], 16)) if len(code) > 1 else _ESCAPES.get(code, code)
+    return chr(int(code[1:], 16) or 0xFFFD) if len(code) > 1 else _ESCAPES.get(code, code)

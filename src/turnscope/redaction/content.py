@@ -10,7 +10,7 @@ import msgspec
 
 from turnscope.errors import TurnscopeError
 from turnscope.lazy import lazy_property
-from turnscope.records import Json, ToolSpec
+from turnscope.records import Json, Message, ToolSpec
 from turnscope.redaction import pieces
 from turnscope.redaction.cache import Cache
 from turnscope.redaction.edits import apply
@@ -52,6 +52,8 @@ class Content:
         self.identifier = lru_cache(maxsize=256)(self._identifier)
         self._texts: Cache[str, _Scanned] = Cache(_CACHE_BYTES)
         self._vocabularies: Cache[str, frozenset[str] | int] = Cache(_CACHE_BYTES // 2)
+        self._searched: Cache[int, dict[str, str]] = Cache(_CACHE_BYTES // 4)
+        self.harmless: Cache[object, tuple[Message, list[str]]] = Cache(_CACHE_BYTES // 4)
         self._plugged: Cache[str, str] = Cache(_CACHE_BYTES // 4)
         self.tools: Cache[int, tuple[Tools, Tools, str]] = Cache(_CACHE_BYTES)
 
@@ -133,20 +135,24 @@ class Content:
         if matcher(pieces.TRIGGER)(text.encode()):
             texts += [pieces.joined(text, run) for run in pieces.runs(text)]
         return any(
-            (memory.markers and self._scanner.recalls(it, memory, ()))
+            (memory.markers and memory.is_in(it))
             or (memory.people and self._scanner.context.recalled(it, memory.people))
             for it in texts
         )
 
     def without_people(self, texts: list[str], people: People) -> dict[str, str]:
-        """Each text, and what it becomes once the known people in it are masked."""
-        masked = dict(zip(texts, texts, strict=True))
-        distinct = [it for it in masked if len(it) < _LONG_CHARS or self._may_name(it, people)]
+        """What each of these texts, and maybe of others, becomes once the people are masked."""
+        # A history that is sent again brings the same people, and mostly the same texts.
+        masked = self._searched.recent.pop(people.digest, {})
+        new = {text: text for text in texts if text not in masked}
+        distinct = [it for it in new if len(it) < _LONG_CHARS or self._may_name(it, people)]
         edits = self._scanner.context.recalled("\n".join(distinct), people)
         starts = [0, *accumulate([len(text) + 1 for text in distinct])] if edits else []
         for place, its in groupby(edits, lambda edit: bisect_right(starts, edit[0]) - 1):
             text, shift = distinct[place], starts[place]
-            masked[text] = apply(text, [(a - shift, b - shift, new) for a, b, new in its])
+            new[text] = apply(text, [(a - shift, b - shift, marker) for a, b, marker in its])
+        masked.update(new)
+        self._searched.put(people.digest, masked, sum(map(len, new)) + 100 * len(new))
         return masked
 
     def _may_name(self, text: str, people: People) -> bool:
@@ -154,7 +160,7 @@ class Content:
         cache = self._vocabularies
         known = cache.recent.get(text) or 0
         if isinstance(known, frozenset):
-            return any(map(known.issuperset, people.vocabularies))
+            return people.could_be_among(known)
         if known < _SEARCHES_BEFORE_INDEXING:
             cache.put(text, known + 1, 0 if known else len(text))
         elif "\\" not in text:  # an escape's letters would join the word after it
@@ -174,9 +180,7 @@ class Content:
         """Redact a text, and leave it at its length."""
         known = self._texts.recent.get(text)
         # What the text itself gives away is hidden in its cached form already.
-        if hidden or (
-            memory.markers and self._scanner.recalls(text, memory, dict(known[1]) if known else ())
-        ):
+        if hidden or (memory.markers and memory.is_in(text, dict(known[1]) if known else ())):
             scanner = self._scanner_hiding(hidden) if hidden else self._scanner
             redacted, learned, has_pieces = self._scan(
                 text, scanner, memory if memory.version else None
@@ -214,7 +218,7 @@ class Content:
         redacted, has_pieces = scanner.redact(text, memory, learned)
         if learned and (secrets := [entry for entry in learned if entry[1] not in KINDS]):
             own = Memory(secrets)
-            if scanner.recalls(redacted, own, ()):  # a value can come twice
+            if own.is_in(redacted):  # a value can come twice
                 own.learn(memory.since(0) if memory else ())
                 redacted, _ = scanner.redact(text, own, [])
         if self._settings.redact_with:

@@ -22,6 +22,7 @@ from turnscope.records import (
     ToolCall,
     ToolSpan,
     ToolSpec,
+    Usage,
 )
 
 
@@ -112,6 +113,8 @@ def _choices(annotation: Any) -> tuple[Any, ...]:
 
 def _holds_no_text(annotation: Any) -> bool:
     return all(
-        choice in (bool, int, float, NoneType) or get_origin(choice) is Literal
+        choice in (bool, int, float, NoneType)
+        or get_origin(choice) is Literal
+        or (choice is Usage and not treatments(Usage))
         for choice in _choices(annotation)
     )

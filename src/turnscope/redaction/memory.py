@@ -1,9 +1,10 @@
 """The values that a session or conversation has hidden, to hide them when they come back."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable
 from itertools import islice
 from typing import TypeAlias
 
+from turnscope.redaction.escapes import MAX_LAYERS, Unescaped
 from turnscope.redaction.people.known import KINDS, People
 from turnscope.redaction.rules.rule import compiled
 from turnscope.redaction.search import Needles
@@ -15,13 +16,19 @@ Learned: TypeAlias = list[tuple[str, str]]
 MAX_CHARS = 1_000_000  # in all; past it the oldest values are forgotten
 _ENTRY_CHARS = 50
 _SAFE_INSIDE_WORDS_CHARS = 8
+_ESCAPABLE = r"""[^ -~]|[\\"'/%]"""
+# Escapes that stand for printable ASCII, which few encoders write.
+_NEEDLESS_ESCAPES = (r"\\(?:u00|x|U000000)[2-7]", "%[2-7]")
 _COMMON = frozenset(("true", "false", "none", "null", "password", "secret", "token", "string"))
 
 
 class Memory:
     """Secrets, which come back to the letter, and people, who come back in many spellings."""
 
-    __slots__ = ("_all", "_chars", "_secrets", "markers", "masked", "people", "seen", "version")
+    __slots__ = (
+        "_all", "_can_be_escaped", "_chars", "_secrets", "markers", "masked", "people", "seen",
+        "version",
+    )  # fmt: skip
 
     def __init__(self, learned: Iterable[tuple[str, str]] = ()) -> None:
         self.version = 0  # counts what was learned
@@ -29,12 +36,14 @@ class Memory:
         self.seen: list[str] | None = None
         self.masked: dict[str, str] = {}  # those texts, once they have been searched
         self._clear()
-        self.learn(learned)
+        if learned:
+            self.learn(learned)
 
     def _clear(self) -> None:
         self.markers: dict[str, str] = {}  # of the secrets
         self.people: People | None = None
         self._secrets = Needles()
+        self._can_be_escaped = False  # whether JSON or Python would spell a secret otherwise
         self._all: dict[tuple[str, str], None] = {}
         self._chars = 0
 
@@ -53,6 +62,7 @@ class Memory:
                     continue
                 self.markers[value] = marker
                 self._secrets.add(value)
+                self._can_be_escaped |= compiled(_ESCAPABLE).search(value) is not None
             self._all[entry] = None
             self._chars += len(value) + _ENTRY_CHARS
             self.version += 1
@@ -74,15 +84,33 @@ class Memory:
         self.learn(reversed(kept))
         self.version = version
 
-    def find(self, text: str) -> Iterator[tuple[int, int]]:
+    def is_in(self, text: str, besides: Collection[str] = ()) -> bool:
+        """Whether `text` holds a secret besides these, under any number of escapes."""
+        for _ in range(MAX_LAYERS):
+            places = [(a, b) for a, b in self._secrets.find(text) if text[a:b] not in besides]
+            if places and any(_counts(text, start, end) for start, end in places):
+                return True
+            if "\\" not in text and "%" not in text:
+                return False
+            is_coded = (compiled(it).search(text) for it in _NEEDLESS_ESCAPES)
+            if not (places or self._can_be_escaped or any(is_coded)):
+                return False
+            text, before = Unescaped(text, percent=True).text, text
+            if len(text) == len(before):
+                return False
+        return True
+
+    def find(self, text: str) -> list[tuple[int, int]]:
         """Where the secrets are."""
-        for start, end in self._secrets.find(text):
-            if end - start >= _SAFE_INSIDE_WORDS_CHARS or _stands_alone(text, start, end):
-                yield start, end
+        return [
+            (start, end) for start, end in self._secrets.find(text) if _counts(text, start, end)
+        ]
 
 
-def _stands_alone(text: str, start: int, end: int) -> bool:
-    """Whether a short value is not just part of a longer word or number."""
+def _counts(text: str, start: int, end: int) -> bool:
+    """A short value does not, as part of a longer word or number."""
+    if end - start >= _SAFE_INSIDE_WORDS_CHARS:
+        return True
     if text[start:end].isdigit():
         before, after = r"(?:[A-Za-z0-9]|\d[.:-])\Z", r"[A-Za-z0-9]|[.:-]\d"
     else:

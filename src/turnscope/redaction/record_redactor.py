@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from turnscope.records import AgentSpan, Json, Message, ToolCall, ToolSpan
 from turnscope.redaction.content import Content, Tools
@@ -18,6 +18,7 @@ from turnscope.redaction.values import encodable
 Record = TypeVar("Record", bound=Struct)
 
 _NO_NAMES: frozenset[str] = frozenset()
+_MESSAGE_BYTES = 300
 
 
 class RecordRedactor:
@@ -42,19 +43,42 @@ class RecordRedactor:
 
     def record(self, source: Record) -> Record:
         """Return a redacted copy, or `source` itself if there is nothing to hide."""
-        target = source
+        changes = self.changes(source)
+        return replace(source, **changes) if changes else source
+
+    def changes(self, source: Struct) -> dict[str, Any]:
+        """The fields that have something to hide, as they become."""
+        changes = {}
         values = astuple(source)
         # Most fields are empty. Only where content is withheld do a zero and False count.
         filled = values if self._withhold is None else [it is not None for it in values]
-        for method in compress(_methods(type(source)), filled):
-            if method:
-                place, field, treat = method
-                redacted = treat(self, values[place], source)
-                if redacted is not values[place]:
-                    if target is source:
-                        target = msgspec.structs.replace(source)
-                    msgspec.structs.force_setattr(target, field, redacted)
-        return target
+        for place, field, treat in filter(None, compress(_methods(type(source)), filled)):
+            value = values[place]
+            if (redacted := treat(self, value, source)) is not value:
+                changes[field] = redacted
+        return changes
+
+    def _message(self, message: Message) -> Message:
+        """The same, for what comes again with each history. Most have nothing to hide."""
+        memory, cache = self._memory, self._content.harmless
+        if memory.markers or self._hidden or self._withhold:
+            return self.record(message)
+        key = message.tool_calls[0].id if message.tool_calls else message.content
+        known, seen = cache.recent.get(key), memory.seen
+        if known and known[0] == message:
+            if seen is not None:
+                seen += known[1]
+                return message
+            if list(map(memory.masked.get, known[1])) == known[1]:  # nobody is in it
+                return message
+        if seen is None:
+            return self.record(message)
+        start = len(seen)
+        if changes := self.changes(message):
+            return replace(message, **changes)
+        texts = seen[start:]
+        cache.put(key, (message, texts), _MESSAGE_BYTES + 2 * sum(map(len, texts)))
+        return message
 
     # One method for each `Treatment`. It gets a field's value, and the record that holds it.
 
@@ -93,7 +117,8 @@ class RecordRedactor:
 
     def typed(self, value: Any, record: Struct) -> Any:
         if type(value) is tuple and value and type(value[0]) in (Message, ToolCall):
-            records = tuple(map(self.record, value))  # by far the commonest
+            redact: Any = self._message if type(value[0]) is Message else self.record
+            records = tuple(map(redact, value))  # by far the commonest
             return value if records == value else records
         if isinstance(value, Struct):
             return self.record(value)

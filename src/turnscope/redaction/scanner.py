@@ -131,18 +131,6 @@ class Scanner:
             edits = self._edits(text, key, memory, learned, 0) if again else []
         return text
 
-    def recalls(self, text: str, memory: Memory, besides: Collection[str]) -> bool:
-        """Whether `text` holds a value of `memory` besides these, under any number of escapes."""
-        for _ in range(MAX_LAYERS):
-            if any(text[start:end] not in besides for start, end in memory.find(text)):
-                return True
-            if "\\" not in text and "%" not in text:
-                return False
-            text, before = Unescaped(text, percent=True).text, text
-            if len(text) == len(before):
-                return False
-        return True
-
     def _edits(
         self,
         text: str,

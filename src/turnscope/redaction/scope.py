@@ -1,10 +1,10 @@
 """Redacts the records of one session or conversation, remembering what it has hidden."""
 
-import secrets
+import os
 import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
@@ -12,7 +12,6 @@ from turnscope.errors import warn_once
 from turnscope.lazy import lazy_property
 from turnscope.records import ModelSpan, Recording, Session
 from turnscope.redaction.content import Content
-from turnscope.redaction.fields import treatments
 from turnscope.redaction.memory import Memory
 from turnscope.redaction.record_redactor import RecordRedactor
 
@@ -38,7 +37,7 @@ class Scope:
 
     @lazy_property
     def name(self) -> str:
-        return secrets.token_hex(8)
+        return os.urandom(8).hex()
 
     @property
     def has_secrets(self) -> bool:
@@ -66,23 +65,21 @@ class Scope:
         seen: list[str] = []
         memory.seen = seen
         for record in records:
-            first_pass.append((len(memory.markers), len(seen), self._redact(record), len(seen)))
+            first_pass.append((len(memory.markers), len(seen), self._changes(record), len(seen)))
         memory.seen = None
         # One search of the whole batch finds the few texts in which a person comes back.
         masked = self._content.without_people(seen, memory.people) if memory.people else {}
-        with_people = {text for text, new in masked.items() if new is not text}
         memory.masked = masked
-        for record, (known, start, redacted, end) in zip(records, first_pass, strict=True):
+        for record, (known, start, changes, end) in zip(records, first_pass, strict=True):
             # A value can come before the key that gives it away.
             if memory.version and (
                 known != len(memory.markers)
-                or (with_people and not with_people.isdisjoint(seen[start:end]))
+                or (masked and list(map(masked.get, texts := seen[start:end])) != texts)
                 or (type(record) is ModelSpan and self._redactor.recalls_in(record.tools))
             ):
-                redacted = self._redact(record)
-            if redacted is not record:
-                for field, _ in treatments(type(record)):
-                    setattr(record, field, getattr(redacted, field))
+                changes = self._changes(record)
+            for field, value in changes.items():
+                setattr(record, field, value)
         memory.masked = {}
 
     def scrub(self, session: Session) -> "ScopeScrub | None":
@@ -94,16 +91,16 @@ class Scope:
             return None
         return ScopeScrub(self, session.id, is_due, is_due and has_news)
 
-    def _redact(self, record: Struct) -> Struct:
+    def _changes(self, record: Struct) -> dict[str, Any]:
         try:
-            return self._redactor.record(record)
+            return self._redactor.changes(record)
         except Exception as error:
             warn_once("redact a value, so it was dropped", error)
         built_in = self._content.built_in
         # What its keys give away must still be hidden in the spans that do not fail.
         with suppress(Exception):
             RecordRedactor(built_in, self._memory, self._hidden, None).record(record)
-        return RecordRedactor(built_in, self._memory, self._hidden, "dropped").record(record)
+        return RecordRedactor(built_in, self._memory, self._hidden, "dropped").changes(record)
 
 
 class ScopeScrub:

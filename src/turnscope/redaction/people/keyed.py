@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import takewhile
 
 from turnscope.redaction.code import describes
@@ -165,17 +165,16 @@ def _has_both_parts(text: str, place: int) -> bool:
 
 def _fields(text: str) -> list[re.Match[str]]:
     """The places where a stem leads on to a sign, in order."""
-    stems = [keys.STEMS[place] for place in matcher(*keys.STEMS)(text.encode())]
+    stems = [(keys.STEMS[it], r"\w{0,24}+") for it in matcher(*keys.STEMS)(text.encode())]
     if not text.isascii():
-        stems.append(f"[{keys.CHINESE_STEMS}]")
-    by_end = {it.end(): it for stem in stems for it in _field_pattern(stem).finditer(text)}
+        stems.append((f"[{keys.CHINESE_STEMS}]", r"\w{0,8}?"))  # the sign can be a letter too
+    by_end = {}
+    for stem, rest_of_word in stems:
+        field_at = compiled(rest_of_word + _FIELD).match
+        for found in compiled(stem).finditer(text):
+            if field := field_at(text, found.end()):
+                by_end[field.end()] = field
     return [by_end[end] for end in sorted(by_end)]
-
-
-@cache
-def _field_pattern(stem: str) -> re.Pattern[str]:
-    # In Chinese, the sign can be a letter too.
-    return re.compile(stem + (r"\w{0,24}+" if stem.isascii() else r"\w{0,8}?") + _FIELD)
 
 
 @lru_cache(maxsize=1024)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from msgspec import Struct, field
 
@@ -17,8 +17,8 @@ KINDS = (NAME, STREET, BIRTH_DATE)
 # Names in test data, and words that a lower-case name would wipe.
 _NOT_LEARNED = NO_PERSON | {"test", "admin", "guest", "new", "foo", "bar", "example", "customer"}
 _NEXT_FIELD_CHARS = 36  # from a first name to the last name of the same person
-_WORD_BEFORE = rf"(?<![^\W{UNSPACED}])|(?<=\\[nrt])|(?<=\\u[0-9a-f]{{4}})|(?<=%[0-9A-F]{{2}})"
-_WORD_AFTER = rf"(?![^\W{UNSPACED}])"
+_AFTER_AN_ESCAPE = r"(?<=\\[nrt])|(?<=\\u[0-9a-f]{4})|(?<=%[0-9A-F]{2})"
+_WORD = "[a-z]+|[0-9]+"
 _DAY_OF_MONTH = r"(?:April|May|June|August|Jan|Jun) \d"
 # A customer called Austin or Brown leaves the city and the colour alone.
 _THING_KEY = (
@@ -61,7 +61,8 @@ def _searched_for(value: str, kind: str) -> list[tuple[str, str]]:
     # A model writes "Ann" for the ANN or ann of a record.
     words += [word.title() for word in words if word.isupper() or word.islower()]
     # In Chinese, a given name is what follows the first character.
-    words += [word[1:] for word in words if compiled("[\u4e00-\u9fff]{3}").fullmatch(word)]
+    if not value.isascii():
+        words += [word[1:] for word in words if compiled("[\u4e00-\u9fff]{3}").fullmatch(word)]
     return [(word, kind) for word in words]
 
 
@@ -77,7 +78,13 @@ def might_come_back(text: str, learned: Iterable[tuple[str, str]]) -> bool:
 
 
 def vocabulary(text: str) -> frozenset[str]:
-    return frozenset(compiled("[a-z]+|[0-9]+").findall(lowered(text)))
+    """The words of a text, and the empty one."""
+    return frozenset(["", *compiled(_WORD).findall(lowered(text))])
+
+
+@lru_cache(maxsize=1024)
+def _longest_word(value: str) -> str:
+    return max(vocabulary(value), key=len)
 
 
 class People(Struct, gc=False):
@@ -85,7 +92,7 @@ class People(Struct, gc=False):
 
     # Thousands of sessions hold one each, so it has little that a garbage collection must visit.
     kinds: dict[str, str] = {}  # of each value
-    vocabularies: list[tuple[str, ...]] = []  # what a text has, if it has that value
+    digest: int = 0  # equal for those that have learned the same
     can_be_escaped: bool = False  # whether JSON or Python would spell a value otherwise
     _words: Needles = field(default_factory=Needles)
     _phrases: Needles = field(default_factory=Needles)
@@ -94,7 +101,7 @@ class People(Struct, gc=False):
     def learn(self, value: str, kind: str) -> None:
         """Take a value that `worth_learning` gave."""
         self.kinds[value] = kind
-        self.vocabularies.append(tuple(vocabulary(value[:4] if kind == BIRTH_DATE else value)))
+        self.digest = hash((self.digest, value, kind))
         if not value.isascii() or "'" in value or "/" in value:
             self.can_be_escaped = True
         if kind == BIRTH_DATE:
@@ -103,6 +110,11 @@ class People(Struct, gc=False):
             self._words.add(value)
         else:
             self._phrases.add(value)
+
+    def could_be_among(self, words: frozenset[str]) -> bool:
+        """Whether a text with this `vocabulary` could hold any of them."""
+        values = chain(self._words.values, self._phrases.values, self._years.values)
+        return not words.isdisjoint(map(_longest_word, values))
 
     def find(self, text: str) -> list[Hit]:
         hits = [
@@ -125,12 +137,20 @@ class People(Struct, gc=False):
 
 
 def _is_whole(text: str, start: int, end: int) -> bool:
-    if text[start] >= "\u0e00" and compiled(f"[{UNSPACED}]").match(text, start):
+    if _is_unspaced(text[start]):
         return True
-    is_escape = text[start - 1 : start] == "\\" and text[start] in "bfnrtu"
-    return not is_escape and bool(
-        compiled(_WORD_AFTER).match(text, end) and compiled(_WORD_BEFORE).match(text, start)
-    )
+    before = text[start - 1 : start]
+    if _continues_a_word(text[end : end + 1]) or (before == "\\" and text[start] in "bfnrtu"):
+        return False
+    return not _continues_a_word(before) or bool(compiled(_AFTER_AN_ESCAPE).match(text, start))
+
+
+def _continues_a_word(char: str) -> bool:
+    return (char.isalnum() or char == "_") and not _is_unspaced(char)
+
+
+def _is_unspaced(char: str) -> bool:
+    return char >= UNSPACED[0] and compiled(f"[{UNSPACED}]").match(char) is not None
 
 
 def _is_name(text: str, start: int, end: int) -> bool:
