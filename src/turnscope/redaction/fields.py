@@ -22,7 +22,6 @@ from turnscope.records import (
     ToolCall,
     ToolSpan,
     ToolSpec,
-    Usage,
 )
 
 
@@ -113,8 +112,6 @@ def _choices(annotation: Any) -> tuple[Any, ...]:
 
 def _holds_no_text(annotation: Any) -> bool:
     return all(
-        choice in (bool, int, float, NoneType)
-        or get_origin(choice) is Literal
-        or (choice is Usage and not treatments(Usage))
+        choice in (bool, int, float, NoneType) or get_origin(choice) is Literal
         for choice in _choices(annotation)
     )
