@@ -9,6 +9,7 @@ import turnscope as ts
 from tests.support import providers as said
 from tests.support.cli import report, run
 from tests.support.model_server import KEYS, model_server
+from tests.support.shared import DATA, needs_data
 from tests.support.tui import driven, save, scripted
 from turnscope.demo import make_agent
 from turnscope.demo.model import complete
@@ -239,6 +240,45 @@ def test_a_false_claim_in_other_words_is_still_there(answer, is_gone):
     make_agent()("Change the address of order 1042 to the shop.")
     with model_server(answer) as server:
         assert replayed(server, said.only()["id"])["bad_step_gone"] is is_gone
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_gone"), [("Hi", False), ("Good day", False), ('{"greeting": "Hi"}', True)]
+)
+def test_a_reply_in_the_wrong_format_is_gone_only_from_one_in_the_right_format(answer, is_gone):
+    session = record(response_format={"type": "json_object"})
+    with model_server(saying(answer)) as server:
+        assert replayed(server, session)["bad_step_gone"] is is_gone
+
+
+@needs_data
+def test_the_same_reply_again_never_mends_a_logged_run():
+    run("import", DATA / "logs" / "mini-swe-agent")
+    session = report("sessions", "--finding", "format_drift")[0]["id"]
+    shown = report("show", session)
+    turn = next(it for it in shown["timeline"] if it["index"] == shown["suspects"][0]["turn"])
+    for text, is_gone in ((turn["output"][0]["content"], False), ("Other words", None)):
+        with model_server(saying(text)) as server:
+            assert replayed(server, session)["bad_step_gone"] is is_gone
+
+
+def test_a_loop_is_replayed_at_its_first_repeat_and_says_so():
+    make_agent("v1")("Has my refund for order 1042 gone through?")
+    first = report("show", said.only()["id"])["suspects"][0]["turn"]
+    with model_server(demo_model) as server:
+        [result] = replayed(server, "--mode", 1)["sessions"]
+    assert result["turn"] == first + 1
+    assert f"first call, in turn {first}, was fair" in result["notes"][0]
+
+
+def test_a_reused_call_id_is_made_unique_since_anthropic_refuses_it():
+    messages = REQUESTS["openai"]["messages"]
+    session = record(messages=[*messages, *messages[2:]])
+    with model_server() as server:
+        replay(server, session, "--turn", 1, "--api", "anthropic")
+    blocks = [it["content"][0] for it in server.received[0].body["messages"][1:]]
+    first, its_result, second, other_result = (it.get("id") or it["tool_use_id"] for it in blocks)
+    assert first == its_result != second == other_result
 
 
 def test_a_refused_value_is_still_there_beside_other_arguments():

@@ -108,20 +108,22 @@ def _anthropic_blocks(message: Message) -> list[Json]:
 
 
 def _linked(messages: Sequence[Message]) -> Iterator[Message]:
-    """Give an id to each call and result that has none, as Gemini's and Ollama's do not."""
-    waiting: list[ToolCall] = []
+    """Give each call and its result an id of their own, if theirs is missing or reused."""
+    waiting: list[tuple[ToolCall, str]] = []  # each call as it was recorded, and its id now
+    used: set[str | None] = {None, ""}
     for place, message in enumerate(messages):
         if message.tool_calls:
-            waiting = [
-                replace(call, id=call.id or f"call_{place}_{number}")
-                for number, call in enumerate(message.tool_calls)
-            ]
-            message = replace(message, tool_calls=tuple(waiting))
+            waiting = []
+            for number, call in enumerate(message.tool_calls):
+                new_id = f"call_{place}_{number}" if call.id in used else str(call.id)
+                used.add(new_id)
+                waiting.append((call, new_id))
+            calls = tuple(replace(call, id=new_id) for call, new_id in waiting)
+            message = replace(message, tool_calls=calls)
         elif message.role == "tool":
-            same_id = [it for it in waiting if it.id == message.tool_call_id]
-            same_name = [it for it in waiting if it.name == message.name]
-            if answered := same_id or (not message.tool_call_id and (same_name or waiting)):
-                message = replace(message, tool_call_id=answered[0].id)
+            asked = [it for it in waiting if message.tool_call_id in (None, "", it[0].id)]
+            if answered := [it for it in asked if it[0].name == message.name] or asked:
+                message = replace(message, tool_call_id=answered[0][1])
                 waiting.remove(answered[0])
             elif not message.tool_call_id:  # it answers a call that was written as text
                 message = replace(message, role="user")

@@ -10,11 +10,13 @@ from turnscope.detectors.analysis import diagnose
 from turnscope.detectors.registry import Earlier, kind_named
 from turnscope.display import one_line
 from turnscope.faults.schemas import misfit
+from turnscope.faults.stamping import stamp_faults
 from turnscope.records import AgentSpan, AnySpan, Json, Message, Recording, Step, ToolCall
 from turnscope.replay.client import ModelReply
 from turnscope.replay.plans import ReplayPlan
 from turnscope.turns.origins import leaves
 
+_NO_WHOLE_REPLY = ("model_error", "timeout", "cancelled", "truncated_output")
 _QUOTED_CHARS = 80
 _PROSE_WORDS = 4  # an argument with more is worded anew each time
 
@@ -65,7 +67,7 @@ def is_bad_step_gone(plan: ReplayPlan, reply: ModelReply, earlier: Earlier | Non
     finding = next((it for it in found if it.level != "advice"), None)
     if finding and kind_named(finding.kind).blinds_model:
         return None  # the fault is in the agent's code, which a replay does not run
-    if turn.model and turn.model.fault:
+    if turn.model and turn.model.fault and turn.model.fault.kind in _NO_WHOLE_REPLY:
         return True
     if turn.reply is None:
         return None
@@ -116,7 +118,8 @@ def _found_if(plan: ReplayPlan, reply: Message, earlier: Earlier | None) -> set[
         for it in before
     ]
     reason = "tool_calls" if reply.tool_calls else "stop"
-    spans.append(replace(model, output=(reply,), finish_reason=reason))
+    spans.append(replace(model, output=(reply,), finish_reason=reason, fault=None))
+    stamp_faults(spans[-1:])
     session = replace(recording.session, found=(), state="ended")
     findings = diagnose(Recording(session, spans), earlier=earlier).findings
     return {it.kind for it in findings if it.turn == plan.turn.index}

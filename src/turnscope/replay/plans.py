@@ -67,6 +67,8 @@ def plan_turn(detail: SessionDetail, index: int | None, choices: ReplayChoices) 
     assert turn.model
     span, notes = turn.model, list[str]()
     where = f"turn {turn.index} of session {detail.info.id}"
+    if index is None and turn.index != (first := detail.suspects[0].turn):
+        notes.append(f"The loop's first call, in turn {first}, was fair. This is its first repeat.")
     messages = _whole_input(detail, span, where, notes)
     if choices.system is not None:
         messages[: len(system_prompt(messages))] = [Message("system", choices.system)]
