@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from pathlib import Path
@@ -75,6 +76,10 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     queue_mb: float = 128
     patch_thread_pools: bool = True
+
+    def retained_since_ns(self) -> int | None:
+        """The time before which `retain` deletes sessions, if it is set."""
+        return None if self.retain is None else time.time_ns() - int(self.retain * 1e9)
 
     def store_path(self) -> Path:
         """The store's file: `db`, else one in the user's data folder."""

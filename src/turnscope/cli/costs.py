@@ -40,6 +40,9 @@ def command(
     if as_json:
         print_json(costs)
         return
+    if not any(costs["by"].values()):
+        click.echo("No model calls in these sessions.", err=True)
+        return
     cost = money(costs["cost_usd"], costs["cost_partial"])
     summary = f"Cost {cost}, cache hit rate {percent(costs['cache_hit_rate'])}"
     if unpriced := costs["unpriced_turns"]:

@@ -15,6 +15,7 @@ from turnscope.display import UNKNOWN, one_line, printable_json
 _PIPE_WIDTH = 200
 _GAP = "  "
 _NARROWEST = 12
+_READABLE = 40
 
 
 def console() -> Console:
@@ -41,39 +42,58 @@ def print_json_list(items: Iterable[object]) -> None:
 
 
 def print_table(
-    headers: Sequence[str], rows: Iterable[Sequence[str | Text]], title: str | None = None
+    headers: Sequence[str],
+    rows: Iterable[Sequence[str | Text]],
+    title: str | None = None,
+    spare: Sequence[str] = (),
 ) -> None:
     """Print a table, in which only marked columns give way when the terminal is narrow.
 
     A header that ends in ">" aligns right. One that ends in "*" wraps, and in "~" is cut.
-    A column that has only unknown values is left out. Rich's own table takes about a millisecond
-    a row, too long for every session of a store.
+    Columns with only unknown values are left out, and so are `spare` ones, in that order, until
+    the marked ones can be read. Rich's own table takes about a millisecond a row, too long for
+    every session of a store.
     """
     out = console()
     body = [[it if isinstance(it, Text) else one_line(it, 500) for it in row] for row in rows]
-    columns = enumerate(zip(*body, strict=True))
-    unknown = {index for index, cells in columns if all(it == UNKNOWN for it in cells)}
-    body = [[it for index, it in enumerate(row) if index not in unknown] for row in body]
-    headers = [it for index, it in enumerate(headers) if index not in unknown]
     names = [Text(one_line(header.rstrip(">*~")), "bold") for header in headers]
     lines: list[Sequence[str | Text]] = [names, *body] if any(names) else [*body]
-    widths = [max(cell_len(str(it)) for it in column) for column in zip(*lines, strict=True)]
-    excess = sum(widths) + len(_GAP) * (len(widths) - 1) - out.width
-    flexible = [index for index in range(len(widths)) if headers[index].endswith(("*", "~"))]
-    for _ in range(excess if flexible else 0):
-        widest = max(flexible, key=lambda index: widths[index])
-        widths[widest] = max(widths[widest] - 1, min(widths[widest], _NARROWEST))
+    widths = {
+        index: max(cell_len(str(line[index])) for line in lines)
+        for index in range(len(headers))
+        if not body or any(row[index] != UNKNOWN for row in body)
+    }
+    _narrow(widths, headers, spare, out.width)
     if title:
         out.print(Text(one_line(title), "bold underline"))
     for line in lines:
-        cells = [_fitted(out, *cell) for cell in zip(line, headers, widths, strict=True)]
+        cells = [
+            _fitted(out, line[index], headers[index], width) for index, width in widths.items()
+        ]
         for depth in range(max(map(len, cells))):
             parts = (
-                it[depth] if depth < len(it) else " " * n
-                for it, n in zip(cells, widths, strict=True)
+                it[depth] if depth < len(it) else " " * width
+                for it, width in zip(cells, widths.values(), strict=True)
             )
             sys.stdout.write(_GAP.join(parts).rstrip() + "\n")
     sys.stdout.flush()
+
+
+def _narrow(
+    widths: dict[int, int], headers: Sequence[str], spare: Sequence[str], room: int
+) -> None:
+    """Drop and shrink columns until the table fits."""
+    flexible = [index for index in widths if headers[index].endswith(("*", "~"))]
+
+    def excess() -> int:
+        return sum(widths.values()) + len(_GAP) * (len(widths) - 1) - room
+
+    for header in spare:
+        if excess() > sum(max(0, widths[index] - _READABLE) for index in flexible):
+            widths.pop(headers.index(header), None)
+    for _ in range(excess() if flexible else 0):
+        widest = max(flexible, key=lambda index: widths[index])
+        widths[widest] = max(widths[widest] - 1, min(widths[widest], _NARROWEST))
 
 
 def _fitted(out: Console, cell: str | Text, header: str, width: int) -> list[str]:

@@ -1,7 +1,5 @@
 """`turnscope prune`."""
 
-import time
-
 import click
 
 from turnscope.cli.options import DURATION, TIME, db_option, existing_store
@@ -30,8 +28,8 @@ def command(grace_s: float | None, before_ns: int | None, settings: Settings) ->
     """Thin healthy sessions whose grace is over, and give the space back. Totals do not change."""
     from turnscope.store.health import size_bytes
 
-    if before_ns is None and settings.retain is not None:
-        before_ns = time.time_ns() - int(settings.retain * 1e9)
+    if before_ns is None:
+        before_ns = settings.retained_since_ns()
     with existing_store(settings) as store:
         before = size_bytes(store.path)
         catch_up(store)

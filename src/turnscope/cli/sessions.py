@@ -20,7 +20,7 @@ def print_sessions(sessions: list[SessionJson], title: str | None = None) -> Non
     from turnscope.render.words import OUTCOMES
 
     print_table(
-        ("ID", "Started", "Agent", "Outcome", "Turns>", "Cost>", "Cause, or request~"),
+        ("ID", "Started", "Agent", "Outcome", "Turns>", "Cost>", "Cause · request~"),
         (
             (
                 session["id"][:SHORT_ID],
@@ -29,13 +29,14 @@ def print_sessions(sessions: list[SessionJson], title: str | None = None) -> Non
                 Text(session["outcome"], OUTCOMES[session["outcome"]][1]),
                 display.count(session["turns"]),
                 display.money(session["cost_usd"], session["cost_partial"]),
-                " · ".join(filter(None, (session["story"], session["request"])))
-                or session["external_id"]
-                or "",
+                " · ".join(
+                    filter(None, (session["story"], session["request"] or session["external_id"]))
+                ),
             )
             for session in sessions
         ),
         title,
+        spare=("Turns>", "Agent", "Started"),
     )
 
 

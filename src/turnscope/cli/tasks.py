@@ -34,7 +34,7 @@ def command(chosen: FilterArguments, limit: int | None, as_json: bool, settings:
         return
     shown = tasks[: _TABLE_ROWS if limit is None else limit or None]
     print_table(
-        ("ID>", "Task~", "Agent", "Sessions>", "Failed>", "Rate>", "Suspect>"),
+        ("ID>", "Task*", "Agent", "Sessions>", "Failed>", "Rate>", "Suspect>"),
         (
             (
                 str(task["id"]),
