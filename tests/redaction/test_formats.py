@@ -76,3 +76,11 @@ def test_a_value_in_pieces_gets_its_marker_in_the_first(stream, size, value):
 def test_the_rows_of_a_list_are_not_run_together():
     rows = [{"text": "ann@example.com"}, {"text": "thanks"}, {"text": "415"}]
     assert json.loads(redact(json.dumps(rows))) == [{"text": redact(it["text"])} for it in rows]
+
+
+@pytest.mark.parametrize("last", ["", "hunter2", "|\n    hunter2"])
+def test_a_document_that_ends_its_string_leaves_the_json_whole(last):
+    text = json.dumps({"note": f"a\nkind: Secret\ndata:\n  db-url: {last}", "next": "b"})
+    result = json.loads(Redactor(b"key", Settings()).text(text))
+    assert "hunter2" not in result["note"]
+    assert result["next"] == "b"

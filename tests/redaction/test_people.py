@@ -76,6 +76,9 @@ HARMLESS = [
     "我叫了外卖",
     "I'm Sorry", "Please give your first name and date of birth.", '{"dob": "YYYY-MM-DD"}',
     '{"name": "Acme Inc", "email": null}', '{"account_id": "A-1001"}',
+    '{"range": {"first": "Monday", "last": "Friday"}, "user_id": 1, "sku": 2}', "客户：谢谢",
+    '{"user_id": "u1", "first": "Economy"}', '{"用户名": "zw2024"}',
+    "| Surname | City |\n|--|--|\n",
     "Full Name: National Institute of Health",
 ]  # fmt: skip
 CUSTOMER = {

@@ -37,6 +37,13 @@ def signs_in(text: str) -> frozenset[int]:
     return _SIGNS.passed(text.encode())
 
 
+def _in_its_string(json: str, edit: Edit) -> Edit:
+    """With the escapes gone, the last value of a document can seem to run past its string."""
+    start, end, marker = edit
+    inside = compiled(r'(?:[^"\\]|\\.)*+').match(json, start, end)
+    return start, inside.end() if inside else end, marker
+
+
 class ContextReader:
     """`hide` makes the marker of a value of some kind, and learns it to the letter."""
 
@@ -88,6 +95,8 @@ class ContextReader:
         ]
         learned += known.worth_learning(flat.text, hits)
         edits = flat.in_source(self._edits_of(flat.text, hits, learned))
+        if _FORMATS in signs and text.startswith(('{"', '["')):
+            edits = [_in_its_string(text, edit) for edit in edits]
         return [quoted_if_a_field(text, it) if text[it[0]].isdigit() else it for it in edits]
 
     def recalled(self, text: str, people: known.People) -> list[Edit]:

@@ -53,6 +53,8 @@ _BARE = {
     BARE_NAME: r"(?:(?:display|client|sender|owner|assistant)_?)?names?|first|last|middle|姓|名",
     BARE_ADDRESS: r"addr(?:ess(?:es)?)?|地址",
 }
+# A flag, the name of a thing in code, or a login.
+_NO_DETAIL = r"(?:has|is|show|(?:file|repo|repository|class|module|table)_full)_|.*用户名$"
 # What can follow a key and leave its meaning: Salesforce's mark, a script, a form.
 _SUFFIX = "(?:__c|_(?:kana|kanji|latin|en|zh|cn|local|normalized))?"
 # One of these is in each key. Python finds them many times faster than it would find the keys.
@@ -97,9 +99,7 @@ BARE_TRIGGER = (
 def kind_of(key: str) -> str | None:
     """The kind of value under `key`, which can start with the words before it in a sentence."""
     words = compiled(rf"(?<=.){_SUFFIX.replace('__', '_')}$").sub("", words_of(key), 1)
-    if compiled(
-        r"(?:^|_)(?:has|is|show|(?:file|repo|repository|class|module|table)_full)_|.*用户名"
-    ).match(words):
+    if compiled(_NO_DETAIL).match(words):
         return None
     for kind, pattern in _KEYS.items():
         if compiled(rf"(?:^|_|(?![ -~]))(?:{pattern.replace('_', '_?')})$").search(words):

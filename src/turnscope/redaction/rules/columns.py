@@ -79,13 +79,14 @@ def cells(text: str, kinds_of: KindsOf) -> Iterator[Hit]:
     """Yield the cells of each column to which `kinds_of` the headings gives a kind."""
     read_to = 0
     for end, separator, headings in _headings(text):
-        # With no rule under them, two cells between bars are a key and its value.
-        is_pair = separator == "|" and sum(bool(it.strip()) for it in headings) == 2
-        if end < read_to or (is_pair and not compiled(r"\n[|+ :]*-|\n\S+\|\S").match(text, end)):
+        if end < read_to:
             continue
         kinds = kinds_of([heading.strip(' "*\r') for heading in headings])
         # A list of names in code or prose has a space after each comma, or ends in one.
         is_doubtful = separator in ",;" and headings[1][:1] in ("", " ")
+        # With no rule under them, two cells around a spaced bar may be a key and its value.
+        is_pair = sum(map(bool, headings)) == 2 and separator == "|" and headings[1][:1] == " "
+        is_doubtful |= is_pair and not compiled(r"\n[|+ :]*-").match(text, end)
         if sum(map(bool, kinds)) <= is_doubtful:
             continue
         cell = compiled(rf'(?: *"([^"\n]*+)" *|([^"\n{separator}]*+))([{separator}]?)')
