@@ -115,7 +115,10 @@ def recordings(sessions: int, seed: int = 0) -> Iterator[Recording]:
     chance, end_ns = Random(seed), time.time_ns() - 60_000 * MS
     for number in range(sessions):
         age = ((number + chance.random()) / sessions) ** 0.75
-        yield recording(chance, end_ns - int((1 - age) * DAYS * 86_400_000 * MS), age)
+        made = recording(chance, end_ns - int((1 - age) * DAYS * 86_400_000 * MS), age)
+        if number % 20 < 4:
+            made.session.conversation_id = f"chat-{number // 20}"
+        yield made
 
 
 def build(path: Path, sessions: int, seed: int = 0) -> None:
