@@ -1,20 +1,29 @@
-"""Builds a large synthetic store through `Store.write`, the same for the same seed.
+"""Builds a large synthetic store, the same for the same seed, and prints its path.
 
-    python -m benchmarks.big_store [PATH [SESSIONS]]
+    python -m benchmarks.big_store [SESSIONS]
 
 Thirty days of four agents in three versions, with fourteen tools, three models, users and tenants.
-About one session in ten goes wrong, and one result in fifty is 200 lines long. Nothing is thinned.
-With no path, it only times the building of a scratch one.
+About one session in ten goes wrong, one in five is in a conversation, and one result in fifty is
+200 lines long. Nothing is thinned. Up to 100,000 go through the pipeline, and a million are ten
+copies of those. Stores are kept in BENCHMARK_CACHE until the format's SQL changes.
 """
 
+import json
+import shutil
+import sqlite3
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from random import Random
+from typing import Any
 
+import msgspec
+from xxhash import xxh3_64_hexdigest
+
+from benchmarks.environments import CACHE
 from turnscope.clustering import assign_modes
 from turnscope.pipeline.stages import Pipeline
 from turnscope.records import (
@@ -30,7 +39,13 @@ from turnscope.records import (
     ToolSpan,
     Usage,
 )
+from turnscope.store import Store, migrations
+from turnscope.store.read import indexing
+from turnscope.store.write.rollups import tally
+from turnscope.store.write.span_frames import CallFrame, Frame
 
+MOST_WRITTEN = 100_000
+COPIES = 10
 DAYS = 30
 BATCH = 500
 MS = 1_000_000
@@ -128,6 +143,125 @@ def build(path: Path, sessions: int, seed: int = 0) -> None:
         while batch := list(islice(pending, BATCH)):
             pipeline.write(batch)
         assign_modes(pipeline.store)
+        indexing.update(pipeline.store)
+
+
+def cached(sessions: int) -> Path:
+    """The path of a store of this size, which is built if need be. Add nothing large to it."""
+    scripts = b"".join(it.read_bytes() for it in sorted(migrations.FORMATS.glob("*/*.sql")))
+    folder = CACHE / f"store-{sessions}"
+    path, done = folder / "turnscope.db", folder / xxh3_64_hexdigest(scripts)
+    if not done.exists():
+        source = cached(sessions // COPIES) if sessions > MOST_WRITTEN else None
+        shutil.rmtree(folder, ignore_errors=True)
+        started = time.monotonic()
+        if source:
+            multiply(source, path)
+        else:
+            build(path, sessions)
+        print(f"Built {sessions:,} sessions in {time.monotonic() - started:.0f} s", file=sys.stderr)
+        done.touch()
+    return path
+
+
+def _copied_id(column: str) -> str:
+    return f"printf('%x', copy) || substr({column}, 2)"
+
+
+def _copied_key(column: str) -> str:
+    """Each 256 sessions are followed by their copies, so that neighbours differ as they did."""
+    return f"({column} / 256 * {COPIES} + copy) * 256 + {column} % 256"
+
+
+# SQL for a column of a copy, where it differs. A copy has its own messages, with other numbers.
+_COPIED = {
+    "session.key": _copied_key("key"),
+    "session.id": _copied_id("id"),
+    "session.trace_id": _copied_id("trace_id"),
+    "session.conversation_id": "conversation_id || '-' || copy",
+    "session.change_seq": _copied_key("key"),
+    "session_key": _copied_key("session_key"),
+    "session_note.record": "json_set(record, '$.id', {0}, '$.trace_id', {0})".format(
+        _copied_id("json_extract(record, '$.id')")
+    ),
+    "feedback.target": _copied_id("target"),
+    "key": "NULL",
+    "hash": "(hash & ~15) | copy",
+    "span.frame": "copied_frame(frame, copy)",
+    "exchange.refs": "copied_exchange(refs, copy)",
+    "body": r"""replace(replace(body, '"arguments":{"id":', '"arguments":{"id":' || (copy + 10)),
+        '{\"id\": ', '{\"id\": ' || (copy + 10))""",
+}
+_decode_frame = msgspec.msgpack.Decoder(Frame).decode
+
+
+def _copied_refs(refs: Any, copy: int) -> Any:
+    """The smallest numbers stand for roles."""
+    if isinstance(refs, list | tuple):
+        return [_copied_refs(it, copy) for it in refs]
+    return refs if refs is None or 0 <= refs < 16 else refs & ~15 | copy
+
+
+def _copied_frame(encoded: bytes, copy: int) -> bytes:
+    frame = _decode_frame(encoded)
+    if isinstance(call := frame.content, CallFrame):
+        refs = call.added, call.output, call.tools, call.setup
+        call.added, call.output, call.tools, call.setup = _copied_refs(refs, copy)
+    else:
+        frame.content = _copied_refs(call, copy)
+    return msgspec.msgpack.encode(frame)
+
+
+def _copied_exchange(refs: str, copy: int) -> str:
+    return json.dumps(_copied_refs(json.loads(refs), copy))
+
+
+def multiply(source: Path, target: Path) -> None:
+    """Make a store of ten times the traffic, in the same thirty days."""
+    with Store(target) as store:
+        store.database.check_writable()
+    with closing(sqlite3.connect(target)) as db:
+        db.create_function("copied_frame", 2, _copied_frame)
+        db.create_function("copied_exchange", 2, _copied_exchange)
+        db.executescript(
+            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -2000000"
+        )
+        db.execute("ATTACH ? AS source", (str(source),))
+        for (table,) in db.execute(
+            "SELECT name FROM sqlite_master WHERE type = 'table'"
+        ).fetchall():
+            _copy_table(db, table)
+        db.execute(
+            f"INSERT INTO mode_fit SELECT agent_hash, quiet * {COPIES}, healthy * {COPIES}, 0"
+            " FROM source.mode_fit"
+        )
+        db.execute(f"UPDATE task SET described_at = described_at * {COPIES}")
+        keys = [key for (key,) in db.execute("SELECT key FROM session")]
+        tally(db, keys, 1)
+        db.execute("DELETE FROM counter")
+        for counter in ("changes", "session keys", "compared"):
+            db.execute("INSERT INTO counter VALUES (?, ?)", (counter, max(keys)))
+        db.commit()
+    with Store(target) as store:
+        started = time.process_time()
+        indexing.update(store)
+        print(f"Indexed in {time.process_time() - started:.0f} CPU seconds", file=sys.stderr)
+
+
+def _copy_table(db: sqlite3.Connection, table: str) -> None:
+    columns = [name for (name,) in db.execute("SELECT name FROM pragma_table_info(?)", (table,))]
+    if table in ("mode", "mode_key", "task"):
+        db.execute(f"INSERT INTO {table} SELECT * FROM source.{table}")
+    elif "session_key" in columns or table in ("session", "message", "feedback"):
+        values = (_COPIED.get(f"{table}.{it}") or _COPIED.get(it, it) for it in columns)
+        copies = f"(SELECT value AS copy FROM json_each('{list(range(COPIES))}'))"
+        # In the order in which a writer would have come to them.
+        of_session = [it for it in ("session_key", "key") if it in columns and table != "message"]
+        order = f"ORDER BY {_copied_key(of_session[0])}" if of_session else ""
+        db.execute(
+            f"INSERT INTO {table} SELECT {', '.join(values)}"
+            f" FROM source.{table} CROSS JOIN {copies} {order}"
+        )
 
 
 def _cost(model: str, usage: Usage) -> float:
@@ -155,8 +289,4 @@ def _tool_span(
 
 
 if __name__ == "__main__":
-    started = time.monotonic()
-    count = int(sys.argv[2]) if sys.argv[2:] else 100_000
-    with tempfile.TemporaryDirectory() as scratch:
-        build(Path(sys.argv[1]) if sys.argv[1:] else Path(scratch, "big.db"), count)
-    print(f"{count:,} sessions in {time.monotonic() - started:.0f} s")
+    print(cached(int(sys.argv[1]) if sys.argv[1:] else MOST_WRITTEN))

@@ -45,10 +45,8 @@ NOT_RECORDED = {
     "import_mark": "lineage version",
     "joined_trace": "trace_id host_id",
     "judgement": "model",
-    "latency_rollup": "agent version",
     "learned": "conversation_id learner hashes",
     "mode": "kind name state unfixed_versions",
-    "model_rollup": "agent version model",
     "model_use": "model",
     "route": "digest agent label last_error",
     "session": "id trace_id source state agent version external_id conversation_id writer detail"
@@ -60,6 +58,19 @@ NOT_RECORDED = {
     "tool_rollup": "agent version tool",
     "tool_use": "tool",
     "watcher": "name told",
+}
+# Made from those above in a large store, and dropped when they change: see store/test_sums.py.
+DERIVED = {
+    "attribute_names_sum": "agent version names",
+    "attribute_sum": "agent version name value",
+    "latency_sum": "agent version outcome",
+    "model_sum": "agent version outcome model",
+    "session_sum": "agent version outcome prompt_hash tools_hash",
+    "summed_block": "sum",
+    "text_filter": "bits",
+    "tool_latency_sum": "agent version outcome tool",
+    "tool_sum": "agent version outcome prompt_hash tools_hash tool",
+    "verdict_sum": "agent version outcome prompt_hash tools_hash findings cause_tool",
 }
 
 
@@ -161,7 +172,7 @@ def plant(db):
 def test_every_text_column_is_declared(db):
     request()
     assert ts.flush()
-    assert text_columns(db) == named(RECORDED) | named(NOT_RECORDED)
+    assert text_columns(db) == named(RECORDED) | named(NOT_RECORDED) | named(DERIVED)
 
 
 @pytest.mark.parametrize("ending", ["learned", "deleted"])

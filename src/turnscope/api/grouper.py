@@ -1,4 +1,4 @@
-"""Assigns failure modes in a child process, since in a thread it would hold up an interface."""
+"""Does clustering and indexing in a child process: in a thread they would hold up an interface."""
 
 import asyncio
 import subprocess
@@ -47,12 +47,16 @@ def _serve(path: str) -> None:
     """Answer each line of input with an empty line, or with what went wrong."""
     from turnscope.clustering import assign_modes
     from turnscope.store import Store
+    from turnscope.store.read import indexing
 
     with Store(path) as store:
         for _ in sys.stdin:
             problem = ""
             try:
                 assign_modes(store)
+                if indexing.is_behind(store):
+                    with suppress(StoreError):  # reports are right without it
+                        indexing.update(store)
             except TurnscopeError as error:
                 problem = " ".join(str(error).split())
             sys.stdout.buffer.write(f"{problem}\n".encode(errors="replace"))

@@ -3,7 +3,7 @@
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Self, Unpack
 
 from turnscope.api import conversation_shapes, queries, shapes, total_shapes
@@ -18,11 +18,13 @@ from turnscope.store.database import BUSY_TIMEOUT_S, StoreUnwritableError
 from turnscope.store.modes.comparisons import has_news
 from turnscope.store.modes.mode_rows import has_unassigned
 from turnscope.store.modes.task_rows import has_untitled
+from turnscope.store.read import indexing
 from turnscope.store.read.costs import GROUPINGS
 from turnscope.store.read.sessions import stream_sessions
 from turnscope.store.read.totals import count_whole
 
 _DEAREST = 5
+_INDEXING_PATIENCE_S = 0.25
 _MOST_ROWS = 2**62  # within SQLite's integers
 
 
@@ -187,7 +189,23 @@ class Reports:
             if not keep_copy:
                 self._reader.drop_stale_copy()
             self._or_on_a_copy(bring_up_to_date)
+            if modes and self.needs_indexing():
+                self._index()
         return self._reader
+
+    def needs_indexing(self) -> bool:
+        """Whether reports and searches would be quicker after `store.read.indexing`."""
+        return not self._reader.is_copy and indexing.is_behind(self._reader.store)
+
+    def _index(self) -> None:
+        """Reports are right without it, so it is worth neither a copy nor a wait."""
+        database = self._reader.store.database
+        database.patience_s = _INDEXING_PATIENCE_S
+        try:
+            with suppress(StoreUnwritableError, StoreBusyError):
+                indexing.update(self._reader.store)
+        finally:
+            database.patience_s = None
 
     @property
     def reader_as_it_is(self) -> Reader:

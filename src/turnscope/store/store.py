@@ -110,7 +110,7 @@ class Store:
     def count(self) -> int:
         """How many sessions the store has."""
         with self.database.reading() as db:
-            return int(db.execute("SELECT total(sessions) FROM latency_rollup").fetchone()[0])
+            return int(db.execute("SELECT total(sessions) FROM session_rollup").fetchone()[0])
 
     def load(self, session_id: str) -> Recording:
         """A session, with whatever spans it still has."""

@@ -24,8 +24,8 @@ class Source:
             self._reports = on_failure.enter_context(Reports(settings, is_cancelled=_is_cancelled))
             self.reader = self._reports.reader_as_it_is
             with suppress(StoreBusyError):  # a busy store is tried again each second
-                _, needs_grouping = self.look()
-                if needs_grouping:
+                self.look()
+                if self._reports.needs_grouping():
                     self._reports.prepare_to_write()
             on_failure.pop_all()
         self._remembered = lru_cache(32)(lambda _, report, *args: report(self.reader, *args))
@@ -39,9 +39,9 @@ class Source:
         return self.reader.file, self.reader.changes()
 
     def look(self) -> tuple[object, bool]:
-        """Catch up with writers. Gives the state, and whether failures wait for their modes."""
+        """Catch up with writers. Gives the state, and whether `Grouper` has work."""
         self._reports.reader(keep_copy=True)  # copying a large store each second would be too slow
-        return self.state(), self._reports.needs_grouping()
+        return self.state(), self._reports.needs_grouping() or self._reports.needs_indexing()
 
     def report(self, report: Callable[..., Result], *args: Hashable) -> Result:
         """`report(reader, *args)`, worked out once for each state of the store."""

@@ -1,12 +1,12 @@
 """The report of failure modes, which the CLI and the TUI both call."""
 
 import math
-import random
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, Row, case, column, func, select, table
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, Connection, Row, column, func, select, table
 
 from turnscope.detectors.registry import usual_fix
 from turnscope.store.modes.mode_rows import (
@@ -17,15 +17,17 @@ from turnscope.store.modes.mode_rows import (
     decode_pattern,
 )
 from turnscope.store.read import models
+from turnscope.store.read.adding import Steps, add_up, count
+from turnscope.store.read.conditions import in_list
 from turnscope.store.read.filters import Filters
-from turnscope.store.read.reader import SESSION, Reader, in_list
-from turnscope.store.write.rollups import DAY_NS
+from turnscope.store.read.models import SESSION
+from turnscope.store.read.reader import Reader
+from turnscope.store.read.sums import VERDICTS, Columns
 
 State = Literal["open", "regressed", "expected", "resolved", "ignored"]
 Direction = Literal["new", "rising", "falling", "steady"]
 
 TREND_STEPS = 12
-_TRAFFIC_SAMPLE = 2000
 _TREND_Z = 3.0
 _TREND_RATIO = 1.25
 _FIXES = {
@@ -89,8 +91,7 @@ class _Part(NamedTuple):
 
 
 class _Period(NamedTuple):
-    start_ns: int
-    step_ns: int
+    steps: Steps
     later_share: float  # of all matching sessions, those in the later half
 
 
@@ -101,14 +102,13 @@ def list_modes(reader: Reader, filters: Filters, ignored: bool = False) -> list[
 
     Ignored modes are left out unless `ignored` is set, or `filters.mode` asks for one.
     """
-    where = reader.conditions(msgspec.structs.replace(filters, mode=None))
-    with reader.snapshot() as snapshot:
-        db = snapshot.connection()
-        period = _period(db, where, _days(db, filters))
+    of_any_mode = replace(filters, mode=None)
+    with reader.snapshot() as db:
+        period = _period(reader, of_any_mode)
         parts: dict[int, list[_Part]] = {}
-        for part in _parts(db, where):
+        for part in _parts(reader, of_any_mode):
             parts.setdefault(part.mode_id, []).append(part)
-        trends = _trends(db, where, period)
+        trends = _trends(reader, of_any_mode, period.steps)
         wanted = None if filters.mode is None else _current(db, filters.mode)
         typical = {mode_id: _typical(its).last_key for mode_id, its in parts.items()}
         examples = _examples(db, list(typical.values()))
@@ -143,71 +143,31 @@ def _current(db: Connection, mode_id: int) -> int | None:
     return db.execute(query).scalar()
 
 
-def _days(db: Connection, filters: Filters) -> list[ColumnElement[bool]]:
-    """The days of an agent or version, so that finding its ends walks past no other days."""
-    rollup, seen = models.table(models.SessionRollup).c, SESSION.c.seen_ns
-    labels = [rollup[it] == value for it in ("agent", "version") if (value := getattr(filters, it))]
-    if not labels or filters.since_ns is not None or filters.until_ns is not None:
-        return []
-    first, last = db.execute(
-        select(func.min(rollup.day), func.max(rollup.day)).where(*labels)
-    ).one()
-    return [] if first is None else [seen > (first - 1) * DAY_NS, seen < (last + 1) * DAY_NS]
+def _period(reader: Reader, filters: Filters) -> _Period:
+    (row,) = add_up(reader, filters, VERDICTS, (), ["first_ns", "last_ns", "sessions"])
+    first, last, sessions = (it or 0 for it in row)
+    steps = Steps(first, (last - first) // TREND_STEPS + 1)
+    later = replace(filters, since_ns=first + steps.step_ns * (TREND_STEPS // 2))
+    return _Period(steps, count(reader, later) / max(sessions, 1))
 
 
-def _period(
-    db: Connection, where: list[ColumnElement[bool]], days: list[ColumnElement[bool]]
-) -> _Period:
-    seen = SESSION.c.seen_ns
-    first, last = (
-        db.execute(select(seen).where(*where, *days).order_by(order).limit(1)).scalar() or 0
-        for order in (seen, seen.desc())
-    )
-    step_ns = (last - first) // TREND_STEPS + 1
-    later = seen >= first + step_ns * (TREND_STEPS // 2)
-    counts = select(func.count(), func.count(case((later, 1)))).select_from(SESSION).where(*where)
-    # A sample gives the share closely enough, unless the filters leave too little of it.
-    last_key = db.execute(select(func.max(SESSION.c.key))).scalar() or 0
-    keys = random.Random(0).sample(range(1, last_key + 1), min(last_key, _TRAFFIC_SAMPLE))
-    sampled = counts.where(in_list(SESSION.c.key, sorted(keys)))
-    sessions, later_sessions = db.execute(sampled).one()
-    if min(later_sessions, sessions - later_sessions) < _TRAFFIC_SAMPLE / 20:
-        sessions, later_sessions = db.execute(counts).one()
-    return _Period(first, step_ns, later_sessions / max(sessions, 1))
+def _has_a_mode(columns: Columns) -> list[ColumnElement[bool]]:
+    return [columns["mode_id"].is_not(None)]
 
 
-def _parts(db: Connection, where: list[ColumnElement[bool]]) -> list[_Part]:
-    session = SESSION.c
-    groups = (session.mode_id, session.cause_tool, session.agent, session.version, session.outcome)
-    query = select(
-        *groups,
-        func.count(),
-        func.sum(session.cost_usd),
-        func.sum(session.unpriced_turns),
-        func.min(session.seen_ns),
-        func.max(session.seen_ns),
-        func.max(session.key),
-    )
-    rows = db.execute(query.where(session.mode_id.is_not(None), *where).group_by(*groups))
-    return list(map(_Part._make, rows))
+def _parts(reader: Reader, filters: Filters) -> list[_Part]:
+    groups = ["mode_id", "cause_tool", "agent", "version", "outcome"]
+    measures = _Part._fields[len(groups) :]
+    return list(map(_Part._make, add_up(reader, filters, VERDICTS, groups, measures, _has_a_mode)))
 
 
-def _trends(
-    db: Connection, where: list[ColumnElement[bool]], period: _Period
-) -> dict[int, list[int]]:
+def _trends(reader: Reader, filters: Filters, steps: Steps) -> dict[int, list[int]]:
     """Each mode's sessions in each step of the period. Untimed sessions have no part."""
-    session = SESSION.c
-    step = (session.started_ns - period.start_ns) // period.step_ns
-    query = (
-        select(session.mode_id, step, func.count())
-        .where(session.mode_id.is_not(None), session.started_ns.is_not(None), *where)
-        .group_by(session.mode_id, step)
-    )
     trends: dict[int, list[int]] = {}
-    for mode_id, index, sessions in db.execute(query):
-        trend = trends.setdefault(mode_id, [0] * TREND_STEPS)
-        if 0 <= index < TREND_STEPS:
-            trend[index] = sessions
+    rows = add_up(reader, filters, VERDICTS, ["mode_id"], ["started"], _has_a_mode, steps)
+    for mode_id, step, sessions in rows:
+        if sessions:
+            trends.setdefault(mode_id, [0] * TREND_STEPS)[step] = sessions
     return trends
 
 

@@ -2,15 +2,12 @@
 
 from sqlalchemy import select
 
+from turnscope.store.read.adding import add_up
 from turnscope.store.read.costs import attribute_names
-from turnscope.store.read.models import (
-    ModelRollup,
-    SessionAttribute,
-    SessionRollup,
-    ToolRollup,
-    table,
-)
-from turnscope.store.read.reader import SESSION, Reader
+from turnscope.store.read.filters import Filters
+from turnscope.store.read.models import SESSION, SessionAttribute, table
+from turnscope.store.read.reader import Reader
+from turnscope.store.read.sums import MODELS, SESSIONS, TOOLS
 
 MOST_VALUES = 200
 _RECENT_SESSIONS = 5_000
@@ -18,15 +15,10 @@ _RECENT_SESSIONS = 5_000
 
 def label_choices(reader: Reader) -> dict[str, list[str]]:
     """The agents, versions, models and tools of the store, and its recent kinds of finding."""
-    columns = {
-        "agent": table(SessionRollup).c.agent,
-        "version": table(SessionRollup).c.version,
-        "model": table(ModelRollup).c.model,
-        "tool": table(ToolRollup).c.tool,
-    }
+    sums = {"agent": SESSIONS, "version": SESSIONS, "model": MODELS, "tool": TOOLS}
     choices = {
-        name: [it for (it,) in reader.rows(select(column).distinct().order_by(column)) if it]
-        for name, column in columns.items()
+        name: [it for (it,) in add_up(reader, Filters(), of, [name], ()) if it]
+        for name, of in sums.items()
     }
     recent = select(SESSION.c.findings).order_by(SESSION.c.key.desc()).limit(_RECENT_SESSIONS)
     lists = reader.rows(select(recent.subquery()).distinct())

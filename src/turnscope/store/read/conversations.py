@@ -10,9 +10,10 @@ from sqlalchemy import ColumnElement, func, select
 from turnscope.errors import NotFoundError
 from turnscope.records import Finding, Message, Totals
 from turnscope.records.totals import plus
+from turnscope.store.read.conditions import in_list
 from turnscope.store.read.filters import USER_ATTRIBUTES, Filters
-from turnscope.store.read.models import SessionAttribute, ToolUse, table
-from turnscope.store.read.reader import SESSION, Reader, in_list
+from turnscope.store.read.models import SESSION, SessionAttribute, ToolUse, table
+from turnscope.store.read.reader import Reader
 from turnscope.store.read.sessions import NOTE, SessionInfo, find_session, read_infos
 from turnscope.store.summary import rule
 from turnscope.store.write.feedback import FeedbackIndex
@@ -21,6 +22,8 @@ from turnscope.store.write.summary_rows import decode_verdict
 from turnscope.turns.exchange import exchange, first_turn
 from turnscope.turns.inference import TurnInference
 from turnscope.turns.threads import history_end
+
+_LATEST_SESSIONS = 5_000
 
 
 class Request(Struct, gc=False):
@@ -93,6 +96,14 @@ def list_conversations(
         .order_by(other.seen_ns, other.key)
         .limit(1)
     )
+    where = [session.conversation_id.is_not(None), *reader.conditions(filters)]
+    if limit and limit < _LATEST_SESSIONS:
+        # The latest sessions mostly name enough conversations, and then no other is added up.
+        latest = select(session.conversation_id).where(*reader.conditions(filters))
+        latest = latest.order_by(session.seen_ns.desc(), session.key.desc()).limit(_LATEST_SESSIONS)
+        ids = list(dict.fromkeys(it for (it,) in reader.rows(latest) if it is not None))
+        if len(ids) >= limit:
+            where.append(in_list(session.conversation_id, ids[:limit]))
     query = (
         select(
             session.conversation_id,
@@ -103,7 +114,7 @@ def list_conversations(
             func.max(session.seen_ns),
             first_request.scalar_subquery(),
         )
-        .where(session.conversation_id.is_not(None), *reader.conditions(filters))
+        .where(*where)
         .group_by(session.conversation_id)
         .order_by(func.max(session.seen_ns).desc())
     )

@@ -5,21 +5,18 @@ from datetime import date, timedelta
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import and_, func, select
+from sqlalchemy import ColumnElement, func, select
 
 from turnscope.records import Totals
-from turnscope.store.read.facts import facts
+from turnscope.store.read.adding import add_up
 from turnscope.store.read.filters import Filters
-from turnscope.store.read.models import (
-    ModelRollup,
-    ModelUse,
-    SessionAttribute,
-    SessionRollup,
-    table,
-)
-from turnscope.store.read.reader import SESSION, Reader
-from turnscope.store.read.totals import summed, totals_from
+from turnscope.store.read.models import SessionAttribute, table
+from turnscope.store.read.reader import Reader
+from turnscope.store.read.sums import ATTRIBUTE_NAMES, ATTRIBUTES, MODELS, SESSIONS, Columns
+from turnscope.store.read.totals import totals_from
+from turnscope.store.summary import TOTALS
 
+_MEASURES = ("sessions", *TOTALS)
 GROUPINGS = ("day", "model", "agent", "version")
 
 
@@ -38,11 +35,8 @@ def costs_by(reader: Reader, filters: Filters, grouping: str) -> list[CostGroup]
     model that it used, with that model's turns, and under each item of a list attribute.
     """
     if grouping in GROUPINGS:
-        by_model = grouping == "model"
-        found = facts(reader, filters, *((ModelRollup, ModelUse) if by_model else (SessionRollup,)))
-        label = found.c[grouping]
-        query = select(label, func.sum(found.c.sessions), *summed(found))
-        rows = reader.rows(query.group_by(label).order_by(label))
+        of = MODELS if grouping == "model" else SESSIONS
+        rows = add_up(reader, filters, of, [grouping], _MEASURES)
     else:
         rows = _by_attribute(reader, filters, grouping)
     groups = [
@@ -65,16 +59,17 @@ def attribute_names(reader: Reader) -> list[str]:
 
 
 def _by_attribute(reader: Reader, filters: Filters, name: str) -> Sequence[Any]:
-    """Each value with its sums, in order. No rollup has them, so every session is read."""
-    held, key = table(SessionAttribute), SESSION.c.key
-    query = (
-        select(held.c.value, func.count(), *summed(SESSION))
-        .outerjoin_from(SESSION, held, and_(held.c.session_key == key, held.c.name == name))
-        .where(*reader.conditions(filters))
-        .group_by(held.c.value)
-        .order_by(held.c.value)
+    """Each value with its sums, in order, after None with those of the sessions that have none."""
+
+    def lacks_it(columns: Columns) -> list[ColumnElement[bool]]:
+        names = func.json_each(columns["names"]).table_valued("value")
+        return [~select(1).where(names.c.value == name).correlate_except(names).exists()]
+
+    (rest,) = add_up(reader, filters, ATTRIBUTE_NAMES, (), _MEASURES, lacks_it)
+    rows = add_up(
+        reader, filters, ATTRIBUTES, ["value"], _MEASURES, lambda it: [it["name"] == name]
     )
-    return reader.rows(query)
+    return [(None, *rest), *rows] if rest.sessions else rows
 
 
 def _day(number: int) -> str:

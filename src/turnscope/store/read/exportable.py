@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from sqlalchemy import and_, or_, select
 
+from turnscope.store.read.conditions import in_list
 from turnscope.store.read.filters import Filters
-from turnscope.store.read.reader import SESSION, Reader, in_list
+from turnscope.store.read.models import SESSION
+from turnscope.store.read.reader import Reader
 from turnscope.store.write.conversations import WITH_FAILURE
 
 

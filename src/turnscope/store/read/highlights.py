@@ -3,7 +3,8 @@
 from sqlalchemy import literal_column, select
 
 from turnscope.store.read.filters import Filters
-from turnscope.store.read.reader import SESSION, Reader
+from turnscope.store.read.models import SESSION
+from turnscope.store.read.reader import Reader
 from turnscope.store.read.sessions import SessionInfo, read_infos
 
 

@@ -5,8 +5,10 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, column, func, select, table
 
 from turnscope.records.findings import NO_CONTENT, UNJUDGED
+from turnscope.store.read.conditions import in_list
 from turnscope.store.read.filters import Filters
-from turnscope.store.read.reader import SESSION, Reader, in_list
+from turnscope.store.read.models import SESSION
+from turnscope.store.read.reader import Reader
 from turnscope.store.write.judgements import DETECTOR_PREFIX
 
 _JUDGEMENT = table("judgement", column("session_key"), column("model"), column("failed"))

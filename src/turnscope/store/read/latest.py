@@ -6,8 +6,8 @@ from sqlalchemy import Integer, cast, func, select
 
 from turnscope.records.findings import UNJUDGED
 from turnscope.store.read.filters import Filters
-from turnscope.store.read.models import ModeRow, table
-from turnscope.store.read.reader import SESSION, Reader
+from turnscope.store.read.models import SESSION, ModeRow, table
+from turnscope.store.read.reader import Reader
 
 
 class EndedSession(NamedTuple):

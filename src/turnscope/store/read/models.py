@@ -138,12 +138,6 @@ class ToolRollup(RollupRow, table=True):
     errors: int
 
 
-class LatencyRollup(RollupRow, table=True):
-    __tablename__ = "latency_rollup"
-    bucket: int = Field(primary_key=True)
-    sessions: int
-
-
 class SessionAttribute(Row, table=True):
     __tablename__ = "session_attribute"
     session_key: int = Field(primary_key=True)
@@ -155,13 +149,6 @@ class ModelUse(TotalsRow, table=True):
     __tablename__ = "model_use"
     session_key: int = Field(primary_key=True)
     model: str = Field(primary_key=True)
-
-
-class ModelRollup(TotalsRow, RollupRow, table=True):
-    __tablename__ = "model_rollup"
-    model: str = Field(primary_key=True)
-    known: int = Field(primary_key=True)
-    sessions: int
 
 
 class StoredSpan(Row, table=True):
@@ -199,3 +186,6 @@ class ModeRow(Row, table=True):
     resolved_ns: int | None
     unfixed_versions: str | None
     merged_into: int | None
+
+
+SESSION = table(SessionRow)

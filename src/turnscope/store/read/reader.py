@@ -2,32 +2,25 @@
 
 import sqlite3
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import sqlmodel
-from sqlalchemy import (
-    ColumnElement,
-    CompoundSelect,
-    Executable,
-    QueuePool,
-    Select,
-    func,
-    text,
-)
-from sqlalchemy import select as select_columns
+from sqlalchemy import ColumnElement, Connection, Executable, QueuePool, Select, select
 from sqlalchemy.exc import DBAPIError
 
 from turnscope.errors import InputError
 from turnscope.settings import Settings
 from turnscope.store import counters
-from turnscope.store.database import BUSY_TIMEOUT_S, explained, listed
+from turnscope.store.database import BUSY_TIMEOUT_S, explained
 from turnscope.store.read import models
-from turnscope.store.read.filters import SETUP_DIGITS, USER_ATTRIBUTES, Filters
-from turnscope.store.read.models import table
-from turnscope.store.read.search import matching_keys
+from turnscope.store.read.conditions import in_list, label_conditions
+from turnscope.store.read.filters import USER_ATTRIBUTES, Filters
+from turnscope.store.read.models import SESSION, table
+from turnscope.store.read.search import TextSearch
 from turnscope.store.store import Store
 
 if TYPE_CHECKING:
@@ -37,12 +30,8 @@ MAX_SEARCH_CHARS = 1_000
 # Past this many, passing a filter's keys to each query costs more than testing its rows.
 MOST_KEYS = 20_000
 _STEPS_BETWEEN_CHECKS = 500_000  # of SQLite's virtual machine
-SESSION = table(models.SessionRow)
 
-
-def in_list(column: ColumnElement[Any], values: Sequence[object]) -> ColumnElement[bool]:
-    """`column IN values`, for any number of values."""
-    return column.in_(select_columns(func.json_each(listed(values)).table_valued("value").c.value))
+Found = TypeVar("Found")
 
 
 class Reader:
@@ -64,13 +53,14 @@ class Reader:
         self._copied_from: object = None  # the state of the real files when they were copied
         self.file: object = None  # differs for each file that is read
         self._redactor: Redactor | None = None
-        self._found: dict[str, tuple[str, int, list[int]]] = {}
+        self._found: dict[object, tuple[object, object]] = {}
+        self._open = threading.local()  # each thread's `snapshot`
         self._engine = sqlmodel.create_engine(
             "sqlite://",
             creator=self._connect,
             poolclass=QueuePool,
             max_overflow=-1,
-            pool_use_lifo=True,  # the connection used last has the file's pages mapped
+            pool_use_lifo=True,  # the connection used last has the most pages cached
         )
         self._choose_store()
 
@@ -155,20 +145,26 @@ class Reader:
             return counters.read(db, counters.CHANGES)
 
     @contextmanager
-    def snapshot(self) -> Iterator[sqlmodel.Session]:
-        """A SQLModel session in which every query sees the same state."""
+    def snapshot(self) -> Iterator[Connection]:
+        """A connection on which every query sees one state. Within it, `rows` sees that too."""
+        if outer := getattr(self._open, "connection", None):
+            yield outer
+            return
         with explained(self.path):
             try:
-                with sqlmodel.Session(self._engine) as session:
-                    session.connection().exec_driver_sql("BEGIN")
-                    yield session
+                with self._engine.connect() as db:
+                    db.exec_driver_sql("BEGIN")
+                    self._open.connection = db
+                    yield db
             except DBAPIError as error:
                 raise error.orig or error from None
+            finally:
+                self._open.connection = None
 
     def rows(self, query: Executable) -> Sequence[Any]:
         """Run one query."""
-        with self.snapshot() as session:
-            return session.connection().execute(query).all()
+        with self.snapshot() as db:
+            return db.execute(query).all()
 
     def as_stored(self, label: str | None) -> str | None:
         """A label as the store has it, so that an email address still finds its marker."""
@@ -190,95 +186,84 @@ class Reader:
     def conditions(self, filters: Filters) -> list[ColumnElement[bool]]:
         """The filters as conditions on the `session` table."""
         session = SESSION.c
-        equal = {
-            session.agent: filters.agent,
-            session.version: filters.version,
-            session.outcome: filters.outcome,
-            session.task_id: filters.task,
-            session.conversation_id: self.as_stored(filters.conversation_id),
-        }
-        found = [column == value for column, value in equal.items() if value is not None]
-        if filters.suspect is not None:
-            is_suspect: Any = sqlmodel.literal_column("session.suspect")  # as its index has it
-            found.append(is_suspect if filters.suspect else session.suspect.is_(False))
-        if filters.mode is not None:
-            current = text("(SELECT ifnull(merged_into, id) FROM mode WHERE id = :mode)")
-            found.append(session.mode_id == current.bindparams(mode=filters.mode))
-        if filters.setup is not None:
-            hashes = (session.prompt_hash, session.tools_hash)
-            for column, start in zip(hashes, filters.setup.partition("-")[::2], strict=True):
-                found.append(func.ifnull(func.substr(column, 1, SETUP_DIGITS), "none") == start)
+        found = label_conditions(filters, SESSION)
+        if filters.conversation_id is not None:
+            found.append(session.conversation_id == self.as_stored(filters.conversation_id))
         if filters.since_ns is not None:
             found.append(session.seen_ns >= filters.since_ns)
         if filters.until_ns is not None:
             found.append(session.seen_ns < filters.until_ns)
-        # A period has an index, which beats any scan.
-        is_timed = filters.since_ns is not None or filters.until_ns is not None
-        if filters.finding:
-            has = func.instr(" " + session.findings + " ", f" {filters.finding} ") > 0
-            scan = select_columns(session.key).where(session.findings != "", has)
-            found.append(has if is_timed else self._if_few("finding", filters.finding, scan, has))
         if filters.tool:
-            calls = table(models.ToolUse).c
-            scan = select_columns(calls.session_key).where(calls.tool == filters.tool).distinct()
-            has = _has(models.ToolUse, tool=filters.tool)
-            found.append(has if is_timed else self._if_few("tool", filters.tool, scan, has))
+            found.append(_has(models.ToolUse, tool=filters.tool))
+        if filters.since_ns is None and filters.until_ns is None:  # whose index beats any scan
+            for find, value in ((_few_callers, filters.tool), (_few_with_finding, filters.finding)):
+                if value and (few := self._remembered(find, value)) is not None:
+                    found.append(in_list(session.key, few))
         if filters.model:
             found.append(_has(models.ModelUse, model=filters.model))
         if filters.failing_tool:
             use = table(models.ToolUse).alias().c
             erred = (use.tool == filters.failing_tool, use.errors > sqlmodel.literal_column("0"))
-            found.append(session.key.in_(select_columns(use.session_key).where(*erred)))
+            found.append(session.key.in_(select(use.session_key).where(*erred)))
         if filters.document:
             retrieved = table(models.DocumentUseRow).alias().c
             is_it = retrieved.document.in_([filters.document, self.as_stored(filters.document)])
-            found.append(session.key.in_(select_columns(retrieved.session_key).where(is_it)))
+            found.append(session.key.in_(select(retrieved.session_key).where(is_it)))
         wanted: list[tuple[Sequence[str], str]] = [([name], it) for name, it in filters.attributes]
         if filters.user:
             wanted.append((USER_ATTRIBUTES, filters.user))
         for names, value in wanted:
             held = table(models.SessionAttribute).alias().c
             forms = [form for name in names for form in self.attribute_as_stored(name, value)]
-            keys = select_columns(held.session_key).where(
-                held.name.in_(names), held.value.in_(forms)
-            )
+            keys = select(held.session_key).where(held.name.in_(names), held.value.in_(forms))
             found.append(session.key.in_(keys))
         if filters.search:
-            keys_found = self._keys("search", filters.search, self.search(filters.search))
-            found.append(in_list(session.key, keys_found))
+            with self.snapshot() as db:
+                found.append(in_list(session.key, self.search(filters.search).all_keys(db)))
         return found
 
-    def search(self, phrase: str, among: Select[Any] | None = None) -> CompoundSelect[Any]:
-        """A query for the keys of the sessions that hold a phrase as a user typed it."""
+    def search(self, phrase: str) -> TextSearch:
+        """The search for a phrase as a user typed it, which serves until the store changes."""
         if len(phrase) > MAX_SEARCH_CHARS:
             raise InputError(f"a search may be at most {MAX_SEARCH_CHARS:,} characters long")
-        return matching_keys(self.as_stored(phrase) or phrase, among)
+        return self._remembered(TextSearch, self.as_stored(phrase) or phrase)
 
-    def _if_few(
-        self, name: str, value: str, scan: Select[Any], test: ColumnElement[bool]
-    ) -> ColumnElement[bool]:
-        """The keys that `scan` finds if they are few, else `test`, which means the same."""
-        keys = self._keys(name, value, scan.limit(MOST_KEYS))
-        return in_list(SESSION.c.key, keys) if len(keys) < MOST_KEYS else test
-
-    def _keys(self, name: str, value: str, scan: Executable) -> list[int]:
-        """Run a filter's scan once for all the pages and counts of one state of the store."""
-        found, changes = self._found.get(name), self.changes()
-        if found is None or found[:2] != (value, changes):
-            found = self._found[name] = (value, changes, [key for (key,) in self.rows(scan)])
-        return found[2]
+    def _remembered(self, find: Callable[[Connection, str], Found], value: str) -> Found:
+        """Do a filter's slow part once for all the pages and counts of one state of the store."""
+        counter = table(models.Counter).c
+        with self.snapshot() as db:
+            asked = value, db.scalar(select(counter.value).where(counter.name == counters.CHANGES))
+            latest = self._found.get(find)
+            if latest is None or latest[0] != asked:
+                latest = self._found[find] = asked, find(db, value)
+        return cast(Found, latest[1])
 
     def _connect(self) -> sqlite3.Connection:
         self.changes()  # which makes an empty store's file, and upgrades an old one
         db = sqlite3.connect(
             self.store.path, timeout=BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
         )
-        db.executescript("PRAGMA query_only = ON; PRAGMA mmap_size = 1073741824;")
+        db.executescript("PRAGMA query_only = ON; PRAGMA cache_size = -40000;")
         db.set_progress_handler(self._is_cancelled, _STEPS_BETWEEN_CHECKS)
         return db
+
+
+def _few_callers(db: Connection, tool: str) -> Sequence[int] | None:
+    calls = table(models.ToolUse).c
+    return _if_few(db, select(calls.session_key).where(calls.tool == tool).distinct())
+
+
+def _few_with_finding(db: Connection, kind: str) -> Sequence[int] | None:
+    has_it = label_conditions(Filters(finding=kind), SESSION)
+    return _if_few(db, select(SESSION.c.key).where(*has_it))
+
+
+def _if_few(db: Connection, query: Select[Any]) -> Sequence[int] | None:
+    keys = db.scalars(query.limit(MOST_KEYS)).all()
+    return keys if len(keys) < MOST_KEYS else None
 
 
 def _has(part: type[models.Row], **values: str) -> ColumnElement[bool]:
     columns = table(part).alias().c
     matches = (columns[name] == value for name, value in values.items())
-    return select_columns(1).where(columns.session_key == SESSION.c.key, *matches).exists()
+    return select(1).where(columns.session_key == SESSION.c.key, *matches).exists()

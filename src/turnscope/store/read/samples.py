@@ -1,17 +1,33 @@
 """Sums and sums of squares over finished sessions, from which two groups can be compared."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, case, func, select
 
 from turnscope.records.findings import UNJUDGED
+from turnscope.store.read.adding import add_up, extent
 from turnscope.store.read.filters import Filters
-from turnscope.store.read.models import ToolUse, table
-from turnscope.store.read.reader import SESSION, Reader
+from turnscope.store.read.models import SESSION
+from turnscope.store.read.reader import Reader
+from turnscope.store.read.sums import SESSIONS, TOOLS, Columns
 from turnscope.store.summary import NEGATIVE_FEEDBACK
 
 _LATEST_SESSIONS = 5_000  # of a group, which show its setup
+# For each mean: the measures that are its count, its sum and its sum of squares.
+_MEANS = (
+    ("sessions", "turns", "turns_squared"),
+    ("priced", "priced_usd", "priced_squared"),
+    ("timed", "duration_ms", "duration_squared"),
+)
+_TOOL_MOMENTS = (
+    "sessions",
+    "calls",
+    "errors",
+    "calls_squared",
+    "calls_by_errors",
+    "errors_squared",
+)
 
 
 class Moments(NamedTuple):
@@ -51,48 +67,33 @@ class Setup(NamedTuple):
 
 def sample(reader: Reader, filters: Filters) -> Sample:
     """Add up the matching sessions that have finished."""
-    session, use = SESSION.c, table(ToolUse)
-    where = [session.outcome.not_in(UNJUDGED), *reader.conditions(filters)]
-    priced = case((session.unpriced_turns == 0, session.cost_usd))
-    means = [_mean(it) for it in (session.turns, priced, session.duration_ms)]
-    failed = func.total(session.outcome == "failed")
-    ends = func.min(session.key), func.max(session.key)
-    overall = select(*ends, failed, *(column for mean in means for column in mean)).where(*where)
-    with reader.snapshot() as snapshot:
-        db = snapshot.connection()
-        first_key, last_key, failures, *sums = db.execute(overall).one()
-        by_session = (
-            select(use.c.tool, func.sum(use.c.calls).label("x"), func.sum(use.c.errors).label("y"))
-            .join_from(SESSION, use, use.c.session_key == session.key)
-            # A version's sessions lie together, so most of the others need no look.
-            .where(use.c.session_key.between(first_key, last_key), *where)
-            .group_by(use.c.session_key, use.c.tool)
-            .subquery()
-            .c
-        )
-        by_tool = select(by_session.tool, *_moments(by_session.x, by_session.y))
-        tools = db.execute(by_tool.group_by(by_session.tool))
-        tool_errors = {tool: Moments(*moments) for tool, *moments in tools}
-    size = len(Moments._fields)
-    turns, cost, duration = (Moments(*sums[at : at + size]) for at in range(0, len(sums), size))
-    return Sample(turns.sessions, int(failures), turns, cost, duration, tool_errors)
+    measures = [name for mean in _MEANS for name in mean]
+    with reader.snapshot():
+        outcomes = add_up(reader, filters, SESSIONS, ["outcome"], measures, _is_finished)
+        tools = add_up(reader, filters, TOOLS, ["tool"], _TOOL_MOMENTS, _is_finished)
+    sums = {name: sum(getattr(row, name) or 0 for row in outcomes) for name in measures}
+    turns, cost, duration = (_mean(*(sums[name] for name in mean)) for mean in _MEANS)
+    failed = sum(row.sessions for row in outcomes if row.outcome == "failed")
+    tool_errors = {tool: Moments(*moments) for tool, *moments in tools}
+    return Sample(turns.sessions, failed, turns, cost, duration, tool_errors)
 
 
 def setups(reader: Reader, filters: Filters, limit: int = 200) -> list[Setup]:
     """The versions and unversioned setups of the matching sessions, the newest first."""
-    session = SESSION.c
-    unversioned = session.version.is_(None)
-    hashes = (case((unversioned, it)) for it in (session.prompt_hash, session.tools_hash))
-    query = select(session.agent, session.version, *hashes).where(*reader.conditions(filters))
-    # Walking an index takes a third of the time of grouping. SQLite keeps the order of a subquery
-    # only if it has a limit.
-    oldest_first = query.order_by(session.seen_ns, session.key).limit(-1).subquery()
-    return [Setup(*row) for row in reader.rows(select(oldest_first).distinct())[::-1][:limit]]
+    rows = add_up(reader, filters, SESSIONS, Setup._fields, ["first_ns", "first_key"])
+    oldest_first = dict.fromkeys(
+        Setup(*row[:4]) if row.version is None else Setup(row.agent, row.version, None, None)
+        for row in sorted(rows, key=lambda it: (it.first_ns, it.first_key))
+    )
+    return list(oldest_first)[::-1][:limit]
 
 
 def typical_whole_session(reader: Reader, filters: Filters) -> str | None:
     """The id of a session with detail that has the commonest prompt and tools of the latest."""
-    matching = select(SESSION).where(SESSION.c.turns > 0, *reader.conditions(filters))
+    it = SESSION.c
+    matching = select(it.id, it.detail, it.prompt_hash, it.tools_hash).where(
+        it.turns > 0, it.key <= extent(reader, filters).last_key, *reader.conditions(filters)
+    )
     session = matching.order_by(SESSION.c.key.desc()).limit(_LATEST_SESSIONS).subquery().c
     query = select(func.max(case((session.detail == "whole", session.id))))
     commonest = query.group_by(session.prompt_hash, session.tools_hash).order_by(
@@ -110,10 +111,9 @@ def causes_by_mode(reader: Reader, filters: Filters) -> dict[str, int]:
     return {row[0]: row[1] for row in reader.rows(query.distinct())}
 
 
-def _mean(value: ColumnElement[Any]) -> list[ColumnElement[Any]]:
-    count = func.count(value)
-    return [count, count, func.total(value), count, func.total(value), func.total(value * value)]
+def _is_finished(columns: Columns) -> list[ColumnElement[bool]]:
+    return [columns["outcome"].not_in(UNJUDGED)]
 
 
-def _moments(x: ColumnElement[Any], y: ColumnElement[Any]) -> list[ColumnElement[Any]]:
-    return [func.count(), *(func.total(it) for it in (x, y, x * x, x * y, y * y))]
+def _mean(count: int, total: float, squares: float) -> Moments:
+    return Moments(count, count, total, count, total, squares)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Select, and_, func, select
 
@@ -14,11 +14,12 @@ from turnscope.errors import InputError, NotFoundError
 from turnscope.records import Finding, Message, Recording, Totals, Turn
 from turnscope.records.history import Inputs, model_spans
 from turnscope.store.modes.comparisons import deviations_of
+from turnscope.store.read.adding import count, extent
+from turnscope.store.read.conditions import in_list
 from turnscope.store.read.documents import stale_retrievals
-from turnscope.store.read.facts import count, facts
 from turnscope.store.read.filters import Filters
-from turnscope.store.read.models import ModelRollup, SessionNote, table
-from turnscope.store.read.reader import SESSION, Reader, in_list
+from turnscope.store.read.models import SESSION, SessionNote, table
+from turnscope.store.read.reader import Reader
 from turnscope.store.summary import TOTALS, rule
 from turnscope.store.write.diagnoses import earlier_recordings
 from turnscope.store.write.summary_rows import decode_verdict
@@ -37,7 +38,6 @@ SORTS = {
     "outcome": SESSION.c.outcome,
     "agent": SESSION.c.agent,
 }
-_SEARCHED_FIRST = 1_000
 _PAGE = 2_000
 
 
@@ -144,11 +144,6 @@ def finished_ids(reader: Reader, filters: Filters) -> list[str]:
 
 def count_sessions(reader: Reader, filters: Filters) -> int:
     """How many sessions match."""
-    labels = Filters(agent=filters.agent, version=filters.version)
-    if filters.model and filters == replace(labels, model=filters.model):
-        used = facts(reader, labels, ModelRollup).c
-        query = select(func.total(used.sessions)).where(used.model == filters.model)
-        return int(reader.rows(query)[0][0])
     return count(reader, filters)
 
 
@@ -235,13 +230,12 @@ def _before(
 def _page_of_keys(
     reader: Reader, filters: Filters, sort: str, descending: bool, limit: int | None, offset: int
 ) -> list[int]:
-    if filters.search and limit and offset + limit <= _SEARCHED_FIRST:
-        # A common phrase fills its page from the first few sessions, and spares the full scan.
-        first = _ordered_keys(reader, structs.replace(filters, search=None), sort, descending)
-        found = reader.search(filters.search, first.limit(_SEARCHED_FIRST))
-        page = first.where(SESSION.c.key.in_(found)).limit(limit).offset(offset)
-        if len(rows := reader.rows(page)) == limit:
-            return [key for (key,) in rows]
+    if filters.search and limit:
+        ordered = _ordered_keys(reader, replace(filters, search=None), sort, descending)
+        with reader.snapshot() as db:
+            first = reader.search(filters.search).first_keys(db, ordered, offset + limit)
+        if first is not None:
+            return first[offset:]
     page = _ordered_keys(reader, filters, sort, descending).limit(limit).offset(offset)
     return [key for (key,) in reader.rows(page)]
 
@@ -251,6 +245,10 @@ def _ordered_keys(reader: Reader, filters: Filters, sort: str, descending: bool)
         raise InputError(f"sort must be one of {', '.join(SORTS)}, not {sort!r}")
     order: list[ColumnElement[Any]] = [SORTS[sort], SESSION.c.key]
     query = select(SESSION.c.key).where(*reader.conditions(filters))
+    if sort == "time" and (filters.version or filters.setup):
+        # Or the walk through time would pass every session of the later releases.
+        release = extent(reader, Filters(version=filters.version, setup=filters.setup))
+        query = query.where(SESSION.c.seen_ns.between(release.first_ns, release.last_ns))
     return query.order_by(*(column.desc() if descending else column for column in order))
 
 

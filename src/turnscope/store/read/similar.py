@@ -7,7 +7,8 @@ from typing import Any
 from sqlalchemy import Row, select
 
 from turnscope.detectors.features import behaviour_of, wording_of
-from turnscope.store.read.reader import SESSION, Reader
+from turnscope.store.read.models import SESSION
+from turnscope.store.read.reader import Reader
 from turnscope.store.read.sessions import NOTE, SessionInfo
 
 CANDIDATES_EACH_WAY = 250
@@ -21,9 +22,8 @@ def most_similar_healthy(reader: Reader, session: SessionInfo) -> str | None:
     and of any. A suspect is not healthy.
     """
     column = SESSION.c
-    query = select(column.id, column.feedback_ok, NOTE.c.request, NOTE.c.features).join_from(
-        SESSION, NOTE, NOTE.c.session_key == column.key
-    )
+    query = select(column.key, column.id, column.feedback_ok, NOTE.c.request, NOTE.c.features)
+    query = query.join_from(SESSION, NOTE, NOTE.c.session_key == column.key)
     own = reader.rows(query.where(column.key == session.key))
     healthy = query.where(
         column.agent == session.agent,
@@ -32,10 +32,16 @@ def most_similar_healthy(reader: Reader, session: SessionInfo) -> str | None:
         ~column.suspect,
     ).limit(CANDIDATES_EACH_WAY)
     rows: dict[str, Row[Any]] = {}
-    for among in (healthy.where(column.task_id == (session.task_id or -1)), healthy):
-        before = among.where(column.key < session.key).order_by(column.key.desc())
-        after = among.where(column.key > session.key).order_by(column.key)
-        rows |= {row.id: row for side in (before, after) for row in reader.rows(side)}
+    of_its_task = healthy.where(column.task_id == (session.task_id or -1))
+    # A task's index has the sessions with feedback and those without each in order.
+    halves = [of_its_task.where(column.feedback_ok.is_(None).self_group() == it) for it in (0, 1)]
+    for parts in (halves, [healthy]):
+        before = (it.where(column.key < session.key).order_by(column.key.desc()) for it in parts)
+        after = (it.where(column.key > session.key).order_by(column.key) for it in parts)
+        for side in (before, after):
+            found = [row for part in side for row in reader.rows(part)]
+            found.sort(key=lambda row: abs(row.key - session.key))
+            rows |= {row.id: row for row in found[:CANDIDATES_EACH_WAY]}
     if not own or not rows:
         return None
     words, ids, calls = _outline(own[0])

@@ -1,11 +1,13 @@
 """Each kind of request, and how its sessions ended."""
 
 from msgspec import Struct
-from sqlalchemy import case, func, select
+from sqlalchemy import select
 
 from turnscope.store.read import models
+from turnscope.store.read.adding import add_up
 from turnscope.store.read.filters import Filters
-from turnscope.store.read.reader import SESSION, Reader
+from turnscope.store.read.reader import Reader
+from turnscope.store.read.sums import VERDICTS
 
 _TASK = models.table(models.TaskRow)
 
@@ -16,10 +18,10 @@ class TaskReport(Struct):
     id: int
     title: str
     agent: str
-    sessions: int
-    failed: int
-    recovered: int
-    suspect: int
+    sessions: int = 0
+    failed: int = 0
+    recovered: int = 0
+    suspect: int = 0
 
     @property
     def failure_rate(self) -> float:
@@ -29,14 +31,18 @@ class TaskReport(Struct):
 
 def list_tasks(reader: Reader, filters: Filters) -> list[TaskReport]:
     """The tasks of the matching sessions, those with most failures first."""
-    session = SESSION.c
-    counted = (session.outcome == "failed", session.outcome == "recovered", session.suspect)
-    query = (
-        select(session.task_id, func.ifnull(_TASK.c.title, ""), session.agent, func.count())
-        .add_columns(*(func.count(case((condition, 1))) for condition in counted))
-        .join_from(SESSION, _TASK, _TASK.c.id == session.task_id)
-        .where(*reader.conditions(filters))
-        .group_by(session.task_id)
-    )
-    tasks = [TaskReport(*row) for row in reader.rows(query)]
-    return sorted(tasks, key=lambda it: (-it.failed, -it.suspect, -it.sessions, it.id))
+    groups = ["task_id", "agent", "outcome", "suspect"]
+    rows = add_up(reader, filters, VERDICTS, groups, ["sessions"])
+    titles = dict(reader.rows(select(_TASK.c.id, _TASK.c.title)))
+    tasks: dict[int, TaskReport] = {}
+    for task_id, agent, outcome, is_suspect, sessions in rows:
+        if task_id in titles:
+            task = tasks.setdefault(task_id, TaskReport(task_id, titles[task_id] or "", agent))
+            task.sessions += sessions
+            if outcome == "failed":
+                task.failed += sessions
+            elif outcome == "recovered":
+                task.recovered += sessions
+            if is_suspect:
+                task.suspect += sessions
+    return sorted(tasks.values(), key=lambda it: (-it.failed, -it.suspect, -it.sessions, it.id))

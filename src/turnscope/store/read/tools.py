@@ -1,15 +1,16 @@
 """Each tool's calls, errors and latency."""
 
 import math
+from itertools import groupby
+from operator import itemgetter
 
 from msgspec import Struct
-from sqlalchemy import func, literal, literal_column, select
 
-from turnscope.store.latency import UNTIMED, percentile_ms
-from turnscope.store.read.facts import facts
+from turnscope.store.latency import percentile_ms
+from turnscope.store.read.adding import add_up, can_answer
 from turnscope.store.read.filters import Filters
-from turnscope.store.read.models import ToolRollup, ToolUse, table
-from turnscope.store.read.reader import SESSION, Reader
+from turnscope.store.read.reader import Reader
+from turnscope.store.read.sums import TOOL_LATENCIES, TOOLS
 
 _Z_95 = 1.959964
 
@@ -40,25 +41,22 @@ def list_tools(reader: Reader, filters: Filters, timed: bool = True) -> list[Too
 
     Without `timed` it is quicker, and gives no latency.
     """
-    use = facts(reader, filters, ToolRollup, ToolUse).c
-    groups = (use.tool, use.bucket) if timed else (use.tool,)
-    took = use.bucket if timed else literal(UNTIMED)
-    query = select(use.tool, took, func.sum(use.calls), func.sum(use.errors)).group_by(*groups)
-    buckets: dict[str, list[tuple[int, int]]] = {}
-    errors: dict[str, int] = {}
-    for tool, bucket, calls, erred in reader.rows(query.having(func.sum(use.calls) > 0)):
-        buckets.setdefault(tool, []).append((bucket, calls))
-        errors[tool] = errors.get(tool, 0) + erred
+    # The first has fewer stored rows, but more work to do for each session that it must read.
+    of = TOOLS if not timed and can_answer(TOOLS.table, filters) else TOOL_LATENCIES
+    rows = add_up(
+        reader, filters, of, ["tool", "bucket"] if timed else ["tool"], ["calls", "errors"]
+    )
     reports = []
-    for tool, counts in buckets.items():
-        calls = sum(count for _, count in counts)
+    for tool, its_rows in groupby(rows, itemgetter(0)):
+        *_, buckets, calls, errors = zip(*its_rows, strict=True)
+        counts = list(zip(buckets, calls, strict=True)) if timed else []
         reports.append(
             ToolReport(
                 tool,
-                calls,
-                errors[tool],
-                errors[tool] / calls,
-                *wilson_interval(errors[tool], calls),
+                sum(calls),
+                sum(errors),
+                sum(errors) / sum(calls),
+                *wilson_interval(sum(errors), sum(calls)),
                 percentile_ms(counts, 0.5),
                 percentile_ms(counts, 0.95),
             )
@@ -68,13 +66,5 @@ def list_tools(reader: Reader, filters: Filters, timed: bool = True) -> list[Too
 
 def errors_by_mode(reader: Reader, filters: Filters, tool: str) -> list[tuple[int | None, int]]:
     """A tool's errors, counted by the failure mode of the session that they were in."""
-    use = table(ToolUse)
-    errors = func.sum(use.c.errors)
-    query = (
-        select(SESSION.c.mode_id, errors)
-        .join_from(use, SESSION, use.c.session_key == SESSION.c.key)
-        .where(use.c.tool == tool, use.c.errors > literal_column("0"), *reader.conditions(filters))
-        .group_by(SESSION.c.mode_id)
-        .order_by(errors.desc())
-    )
-    return [(mode_id, count) for mode_id, count in reader.rows(query)]
+    rows = add_up(reader, filters, TOOLS, ["mode_id"], ["errors"], lambda it: [it["tool"] == tool])
+    return sorted(((mode_id, errors) for mode_id, errors in rows if errors), key=lambda it: -it[1])

@@ -1,19 +1,22 @@
 """Exact totals, counted before sampling."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, FromClause, case, func, literal_column, select
+from sqlalchemy import select
 
 from turnscope.records import OUTCOMES, Totals
 from turnscope.records.findings import UNJUDGED
+from turnscope.records.totals import plus
 from turnscope.store import counters
 from turnscope.store.latency import percentile_ms
-from turnscope.store.read.facts import facts
+from turnscope.store.read.adding import add_up
 from turnscope.store.read.filters import Filters
-from turnscope.store.read.models import Counter, LatencyRollup, SessionRollup, table
-from turnscope.store.read.reader import SESSION, Reader
+from turnscope.store.read.models import Counter, table
+from turnscope.store.read.reader import Reader
+from turnscope.store.read.sums import LATENCIES, SESSIONS
 from turnscope.store.summary import TOTALS
 
 
@@ -40,11 +43,6 @@ class Stats(Struct):
         return self.outcomes["failed"] / self.finished if self.finished else None
 
 
-def summed(source: FromClause) -> list[ColumnElement[Any]]:
-    """The sum of each total, in the order that `totals_from` reads."""
-    return [func.sum(source.c[name]) for name in TOTALS]
-
-
 def totals_from(sums: Sequence[Any]) -> Totals:
     """Totals from SQL sums. The cost is rounded past the noise of adding floats."""
     totals = Totals(*sums)
@@ -55,22 +53,17 @@ def totals_from(sums: Sequence[Any]) -> Totals:
 
 def stats(reader: Reader, filters: Filters) -> Stats:
     """Outcomes, totals and session latency."""
-    found = facts(reader, filters, SessionRollup)
-    # Grouping by outcome would sort every row.
-    counts = (func.total(case((found.c.outcome == it, found.c.sessions))) for it in OUTCOMES)
-    row = reader.rows(select(*counts, *summed(found)))[0]
-    outcomes = dict(zip(OUTCOMES, map(int, row), strict=False))
-    totals = totals_from(row[len(OUTCOMES) :]) if any(outcomes.values()) else Totals()
-    timed = facts(reader, filters, LatencyRollup)
-    by_bucket = select(timed.c.bucket, func.sum(timed.c.sessions)).group_by(timed.c.bucket)
-    buckets = [(bucket, count) for bucket, count in reader.rows(by_bucket) if count]
+    by_outcome = add_up(reader, filters, SESSIONS, ["outcome"], ["sessions", *TOTALS])
+    outcomes = dict.fromkeys(OUTCOMES, 0) | {row.outcome: row.sessions for row in by_outcome}
+    columns = list(zip(*by_outcome, strict=True))[2:]
+    totals = totals_from([reduce(plus, column) for column in columns])
+    buckets = list(map(tuple, add_up(reader, filters, LATENCIES, ["bucket"], ["sessions"])))
     return Stats(outcomes, totals, percentile_ms(buckets, 0.5), percentile_ms(buckets, 0.95))
 
 
 def count_whole(reader: Reader, filters: Filters) -> int:
     """How many of the sessions still have all their detail."""
-    whole = SESSION.c.detail == literal_column("'whole'")
-    return int(reader.rows(select(func.count()).where(whole, *reader.conditions(filters)))[0][0])
+    return add_up(reader, filters, SESSIONS, (), ["whole"])[0].whole or 0
 
 
 def drops(reader: Reader) -> dict[str, int]:

@@ -8,10 +8,11 @@ from sqlalchemy import ColumnElement, func, select
 
 from turnscope.records.findings import UNJUDGED
 from turnscope.store.latency import percentile_ms
-from turnscope.store.read.facts import key_range
+from turnscope.store.read.adding import extent
+from turnscope.store.read.conditions import in_list
 from turnscope.store.read.filters import Filters
-from turnscope.store.read.models import ToolUse, table
-from turnscope.store.read.reader import SESSION, Reader, in_list
+from turnscope.store.read.models import SESSION, ToolUse, table
+from turnscope.store.read.reader import Reader
 
 SAMPLE_SESSIONS = 3_000
 MOST_STEPS = 24
@@ -100,7 +101,7 @@ def _sample(reader: Reader, filters: Filters, sessions: int) -> list[ColumnEleme
     if sessions <= SAMPLE_SESSIONS:
         return found
     period = Filters(since_ns=filters.since_ns, until_ns=filters.until_ns)
-    first, last = key_range(reader, *reader.conditions(period))
+    _, _, first, last = extent(reader, period)
     stride = max(-(-sessions // SAMPLE_SESSIONS), (last - first) // _MOST_KEYS)
     chance = Random(0).random
     keys = [start + int(chance() * stride) for start in range(first, last + 1, stride)]

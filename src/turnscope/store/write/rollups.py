@@ -11,17 +11,8 @@ from turnscope.store.summary import TOTALS
 
 DAY_NS = 86_400 * 10**9
 _MAYBE_UNKNOWN = [name for name in TOTALS if name.endswith(("_tokens", "_usd"))]
-
-
-def known_bits(table: str) -> str:
-    """SQL for a number that says which of a row's totals are not NULL."""
-    return " + ".join(
-        f"({table}.{name} IS NOT NULL) * {1 << bit}" for bit, name in enumerate(_MAYBE_UNKNOWN)
-    )
-
-
-def _totals(table: str) -> dict[str, str]:
-    return {"sessions": "1"} | {name: f"{table}.{name}" for name in TOTALS}
+# SQL for a number that says which of a session's totals are not NULL.
+_KNOWN = " + ".join(f"({name} IS NOT NULL) * {1 << bit}" for bit, name in enumerate(_MAYBE_UNKNOWN))
 
 
 class _Rollup:
@@ -51,14 +42,8 @@ _ROLLUPS = (
     _Rollup(
         "session_rollup",
         None,
-        {"day": f"seen_ns / {DAY_NS}", "outcome": "outcome", "known": known_bits("session")},
-        _totals("session"),
-    ),
-    _Rollup(
-        "model_rollup",
-        "model_use",
-        {"model": "model_use.model", "known": known_bits("model_use")},
-        _totals("model_use"),
+        {"day": f"seen_ns / {DAY_NS}", "outcome": "outcome", "known": _KNOWN},
+        {"sessions": "1"} | {name: name for name in TOTALS},
     ),
     _Rollup(
         "tool_rollup",
@@ -66,7 +51,6 @@ _ROLLUPS = (
         {"tool": "tool", "bucket": "tool_use.bucket"},
         {"calls": "calls", "errors": "errors"},
     ),
-    _Rollup("latency_rollup", None, {"bucket": "bucket"}, {"sessions": "1"}),
 )
 
 
