@@ -1,8 +1,8 @@
 """Times each call of `turnscope mcp` through the SDK's client, and the report on a long session.
 
-    python -m benchmarks.handoff [STORE]
+    python -m benchmarks.handoff [SESSIONS]
 
-With no STORE, it builds one of 100,000 sessions. It adds a few sessions to the store.
+It adds a few sessions to `big_store`'s store of that size, by default 100,000.
 """
 
 import asyncio
@@ -10,7 +10,6 @@ import json
 import os
 import statistics
 import sys
-import tempfile
 import time
 from pathlib import Path
 from random import Random
@@ -25,7 +24,8 @@ ROUNDS = 7
 NEW_SESSIONS = 10
 SEARCHES = {
     "sessions, search for the common": ["order", "not found", "refund"],
-    "sessions, search for the absent": ["word 0", "word 1", "word 2"],
+    "sessions, search for the absent": ["word 0", "word 1", "南京"],
+    "sessions, search for the rare": ["hunk", "未找到", "84213"],
 }
 
 
@@ -73,9 +73,10 @@ async def measure(path: Path) -> None:
             "failures": {},
             "failures, one agent's week": {"agent": "support", "since": "7d"},
             "tasks": {},
+            "tools, a week": {"since": "7d"},
             "sessions": {},
             "sessions, failed, by turns": {"outcome": "failed", "sort": "turns"},
-            "sessions, last page": {"offset": 99_980},
+            "sessions, far down": {"offset": 99_980},
             "show": {"id": mode["example_id"]},
             "show, 200 turns": {"id": long_id},
             "show, turn 200": {"id": long_id, "turn": 200},
@@ -110,8 +111,4 @@ async def measure(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        store = Path(sys.argv[1]) if sys.argv[1:] else Path(scratch, "big.db")
-        if not store.exists():
-            big_store.build(store, 100_000)
-        asyncio.run(measure(store))
+    asyncio.run(measure(big_store.cached(int(sys.argv[1]) if sys.argv[1:] else 100_000)))

@@ -92,7 +92,7 @@ def test_filters(made, filters, expected):
 
 @pytest.mark.parametrize("searched_first", [2, 3])
 def test_a_search_finds_what_lies_beyond_the_first_sessions(made, monkeypatch, searched_first):
-    monkeypatch.setattr("turnscope.store.read.sessions._SEARCHED_FIRST", searched_first)
+    monkeypatch.setattr("turnscope.store.read.search._PORTION", searched_first)
     assert [it["id"] for it in report("sessions", "--search", "東京", "--limit", 1)] == made[:1]
     found = report("sessions", "--search", "parcel", "--agent", "support", "--limit", 2)
     assert [it["id"] for it in found] == [made[1], made[0]]
