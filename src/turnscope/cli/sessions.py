@@ -65,10 +65,11 @@ def command(
         if as_json:
             print_json_list(sessions)
             return
-        shown, total = list(sessions), store.count(**chosen)
-    if not shown:
-        click.echo("No sessions match." if chosen else "No sessions yet.", err=True)
-        return
-    print_sessions(shown)
+        shown = list(sessions)
+        if not shown:
+            click.echo("No sessions match." if chosen else "No sessions yet.", err=True)
+            return
+        print_sessions(shown)  # first, since counting a common phrase's sessions reads all text
+        total = store.count(**chosen) if len(shown) == limit else 0
     if total > len(shown):
         click.echo(f"{len(shown):,} of {total:,} sessions; --limit 0 lists all.", err=True)
