@@ -1,6 +1,7 @@
 """The newest release of each framework, with turnscope installed beside it and no line changed."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,8 @@ from tests.support.cli import report
 ROOT = Path(__file__).resolve().parents[2]
 APPS = sorted((ROOT / "examples" / "frameworks" / "unchanged").glob("with_*.py"))
 UV = os.environ.get("TURNSCOPE_TEST_UV")
+# The newest release of a package that the OTLP exporter needs is past this framework's pin.
+MOVED_ON_TOP = {"with_autogen": {"protobuf"}}
 UNNAMED = ("with_dspy", "with_litellm")
 
 pytestmark = pytest.mark.skipif(not UV, reason="set TURNSCOPE_TEST_UV to the path of uv")
@@ -29,11 +32,21 @@ def test_it_installs_beside_the_framework_and_reads_its_runs(app, tmp_path):
     packages = app.read_text().split('"""')[1].removeprefix("Needs: pip install ").split()
     output_of(UV, "venv", "--python", sys.executable, folder := tmp_path / "environment")
     pip = ("--python", folder)
-    alone = output_of(UV, "pip", "compile", *pip, "-", input="\n".join(packages)).split()
-    output_of(UV, "pip", "install", *pip, "--refresh-package", "turnscope", ROOT, *packages)
+    output_of(UV, "pip", "install", *pip, *packages)
+    (held := tmp_path / "held.txt").write_text(output_of(UV, "pip", "freeze", *pip))
+    install = (UV, "pip", "install", *pip, "--refresh-package", "turnscope", ROOT)
+
+    def moved(versions):
+        return set(held.read_text().split()) - set(versions.split())
+
+    together = "\n".join([str(ROOT), *packages])
+    assert moved(output_of(UV, "pip", "compile", *pip, "-", input=together)) == set()
+    on_top = subprocess.run([*install, "--dry-run"], capture_output=True, text=True, check=True)
+    replaced = set(re.findall(r"^ - ([\w.-]+)==", on_top.stderr, re.MULTILINE))
+    assert replaced <= MOVED_ON_TOP.get(app.stem, set())
+    output_of(*install, "--constraint", held)
     output_of(UV, "pip", "check", *pip)
-    moved = {it for it in alone if "==" in it} - set(output_of(UV, "pip", "freeze", *pip).split())
-    assert moved == set()
+    assert moved(output_of(UV, "pip", "freeze", *pip)) == set()
 
     programs = folder / "bin"
     environment = {"HOME": str(tmp_path), "TURNSCOPE_DB": os.environ["TURNSCOPE_DB"]}

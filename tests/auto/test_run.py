@@ -148,6 +148,33 @@ def test_a_tool_that_ends_the_program_is_the_cause(tmp_path):
     assert (session["agent"], session["findings"]) == ("front desk", ["tool_error", "exception"])
 
 
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "extract(1); os._exit(0)",
+        "with multiprocessing.get_context('fork').Pool(1) as pool: pool.map(extract, [1])",
+        "with futures.ProcessPoolExecutor(1) as pool: pool.submit(extract, 1).result()",
+    ],
+    ids=["os._exit", "pool", "executor"],
+)
+def test_a_run_that_waits_for_no_result_ends_well_with_its_process_or_job(tmp_path, ending):
+    source = f"""
+    import multiprocessing, os, turnscope as ts
+    from concurrent import futures
+    tool = {{"type": "function", "function": {{"name": "person"}}}}
+    reply = {{"tool_calls": [{{"id": "1", "name": "person", "arguments": {{}}}}]}}
+    ask = ts.llm(lambda prompt, tools, tool_choice: reply)
+
+    def extract(_):
+        ask("Who is it?", [tool], tool)
+
+    if __name__ == "__main__":
+        {ending}
+    """
+    ran(*script(tmp_path, source, loop=False))
+    assert [(it["outcome"], it["findings"]) for it in report("sessions")] == [("ok", [])]
+
+
 def test_a_traceback_reads_as_it_would_have(tmp_path):
     source = """
     import asyncio, traceback, httpx2, openai

@@ -232,14 +232,19 @@ def test_json_is_compressed_too(compression, monkeypatch):
 
 def test_the_sdks_exporter_sends_and_leaves_the_app_alone(caplog, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "cookie=a=made-up;b=2")
-    before = random.getstate()
     with over_http(Reply(503)) as receiver:
         export(receiver.url)
     headers = receiver.requests[-1].headers
     assert headers["user-agent"].startswith("OTel-OTLP-Exporter-Python/")
     assert headers["cookie"] == "a=made-up;b=2"
     assert (len(receiver.requests), caplog.records) == (2, [])
-    assert random.getstate() == before
+
+
+def test_our_own_senders_leave_a_seeded_apps_sequence_alone():
+    before = random.getstate()
+    with over_http(Reply(503)) as receiver:
+        export(receiver.url, "--protocol", "http/json")
+    assert (len(receiver.requests), random.getstate()) == (2, before)
 
 
 def test_the_protocol_can_be_chosen_apart_from_the_url(monkeypatch):

@@ -6,8 +6,6 @@ by itself. So it is given a session that reads the reply for us, and tells it th
 
 import gzip
 import logging
-import random
-import sys
 import time
 import zlib
 from collections.abc import Sequence
@@ -44,12 +42,6 @@ _HINTS = {
 _NOT_OTLP = "it answered with a web page, not OTLP; the receiver's port is usually 4318"
 # These would log a key: urllib3 one in the path or query, and the SDK a header that it cannot read.
 _TELLING_LOGGERS = ("urllib3.connectionpool", "urllib3.connection", "opentelemetry.util.re")
-
-# The exporter draws a retry's delay from the global generator before every request, which would
-# shift the sequence of an app that has seeded it. Releases differ in which module does so.
-for _name in ("opentelemetry.exporter.otlp.common.http", OTLPSpanExporter.__module__):
-    if getattr(sys.modules.get(_name), "random", None) is random:
-        vars(sys.modules[_name])["random"] = random.SystemRandom()
 
 
 def _is_not_ours(record: logging.LogRecord) -> bool:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from turnscope.pipeline.stages import Pipeline
 
 _MAX_CAUSES = 10
+_NO_CRASH = Crash(None, {})
 _LOGGED_BYTES = 10_000  # about what a logged error holds, with its stack
 _consumers: "WeakKeyDictionary[Sink, LooseCalls]" = WeakKeyDictionary()
 if hasattr(os, "register_at_fork"):
@@ -62,14 +63,14 @@ def _place() -> object:
 
 
 class LooseCalls:
-    """Stores one sink's loose calls. All but `stop` run on the writer's thread."""
+    """Stores one sink's loose calls. All but `stop` and `end_runs` run on the writer's thread."""
 
     def __init__(self) -> None:
         self._joiner = Joiner()
         self._sink: Sink | None = None  # while it has runs that are open
         self._unwritten: tuple[list[Any], QueueBatch] | None = None
-        self._generation = writer.generation
         writer.at_exit.add(self)
+        writer.at_job_end.add(self)
         _watch_the_log()
 
     def consume(self, pipeline: "Pipeline", preparer: "Preparer", items: list[Any]) -> None:
@@ -128,14 +129,16 @@ class LooseCalls:
 
     def stop(self) -> None:
         """End every run, since the program is ending."""
-        if self._generation != writer.generation:
-            return
         for stream in list(writer.at_exit):
             if not isinstance(stream, LooseCalls):
                 stream.stop()  # first, so that its run ends with it
-        for sink, consumer in list(_consumers.items()):
+        self.end_runs(_uncaught())
+
+    def end_runs(self, crash: Crash = _NO_CRASH) -> None:
+        """End every run. A pool may kill its worker once a job is done, and that is no failure."""
+        for sink, consumer in list(_consumers.items()):  # none are a forked child's parent's
             if consumer is self:
-                sink.backlog.add(ConsumerEntry(0, self, _uncaught()))
+                sink.backlog.add(ConsumerEntry(0, self, crash))
                 writer.after_call(sink, outermost=False)
 
 
@@ -143,7 +146,7 @@ def _uncaught() -> Crash:
     """The exception that is ending the program, which Python keeps once it has printed it."""
     error = getattr(sys, "last_value", None)
     if error is None or hasattr(sys, "ps1") or "pytest" in sys.modules:  # these keep old ones
-        return Crash(None, {})
+        return _NO_CRASH
     return Crash(ending_of(error, "exception", ())[1], _faults_by_function(error))
 
 

@@ -66,13 +66,20 @@ def before_abrupt_exit(action: Callable[[], None]) -> None:
     _run_before(os, "_exit", lambda *_, **__: action())
 
 
-def before_sending(action: Callable[[], None]) -> None:
-    """Run `action` before a worker sends anything, such as a job's result, to another process.
+def before_sending(action: Callable[[bool], None]) -> None:
+    """Run `action` before a worker sends anything, and tell it whether that is a job's result.
 
     Not later than the pickling: a worker that is killed with a queue's lock hangs its pool.
     """
     if pickler := _loaded("multiprocessing.reduction", "ForkingPickler"):
-        _run_before(pickler, "dumps", lambda *_, **__: action())
+        _run_before(pickler, "dumps", lambda _, sent, *__, **___: action(_is_result(sent)))
+
+
+def _is_result(sent: object) -> bool:
+    """A `Pool` sends the numbers of the job and its part, whether it worked, and its value."""
+    if type(sent) is tuple and [type(it) for it in sent[:4]] == [int, int, tuple]:
+        return True
+    return type(sent).__name__ == "_ResultItem"  # of a `ProcessPoolExecutor`
 
 
 class _PatchedBuiltin(staticmethod):  # type: ignore[type-arg]

@@ -40,6 +40,7 @@ class Writer:
         self.rounds = Rounds(self._round, self._before_start)
         self.generation = 0  # how many forks deep this process is
         self.at_exit: weakref.WeakSet[Any] = weakref.WeakSet()  # each has `stop()`
+        self.at_job_end: weakref.WeakSet[Any] = weakref.WeakSet()  # each has `end_runs()`
         self._is_worker = False  # a process that may be killed once it has returned a result
         self._has_exited = False
         self._sinks: list[Sink] = []
@@ -169,7 +170,7 @@ class Writer:
             self._is_worker = self._is_worker or host.is_multiprocessing_worker()
             if self._is_worker:
                 # For the calls that could not wait, as those of a job that runs an event loop.
-                host.before_sending(self._save_if_at_risk)
+                host.before_sending(self._before_sending)
 
     def _resume(self) -> None:
         """Start the thread for what was queued while it was stopped."""
@@ -227,6 +228,11 @@ class Writer:
             self._sender.flush_providers()
             self._sender.wait(EXIT_DEADLINE_S, host.sleep_politely)
 
+    def _before_sending(self, is_result: bool) -> None:
+        for joined in list(self.at_job_end) if is_result else ():
+            joined.end_runs()
+        self._save_if_at_risk()
+
     def _save_if_at_risk(self) -> None:
         """Wait for the write if there may be no later chance, as in a worker that a pool kills."""
         is_exiting = self._has_exited or self.rounds.is_threadless
@@ -261,6 +267,8 @@ class Writer:
 
     def _exit_abruptly(self) -> None:
         """Write what is queued. Export is left to the parent process, or to the next run."""
+        for joined in list(self.at_job_end):
+            joined.end_runs()
         if self.flush(EXIT_DEADLINE_S, PATIENCE_S):
             self.wait_for_rules(RULES_IN_WORKER_S)
         self._finish_live_spans()
