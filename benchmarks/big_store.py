@@ -243,6 +243,7 @@ def multiply(source: Path, target: Path) -> None:
             db.execute("INSERT INTO counter VALUES (?, ?)", (counter, max(keys)))
         db.commit()
     with Store(target) as store:
+        assign_modes(store)
         started = time.process_time()
         indexing.update(store)
         print(f"Indexed in {time.process_time() - started:.0f} CPU seconds", file=sys.stderr)

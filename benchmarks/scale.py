@@ -32,7 +32,12 @@ WRITING_SIZES = (10_000, 100_000)
 ROUNDS = 3
 # {id} is a failed session, and {url} a server on loopback that is both a model and a webhook.
 REPORTS = (
-    *("stats", "stats --since 7d", "stats --agent support --outcome failed"),
+    *(
+        "stats",
+        "stats --since 7d",
+        "stats --model gpt-4o",
+        "stats --agent support --outcome failed",
+    ),
     *("sessions", "sessions --version v1", "sessions --mode 1", "sessions --user user-7"),
     *("sessions --finding loop", "sessions --tool refund", "sessions --sort turns"),
     "sessions --outcome failed --sort cost --json",
@@ -46,7 +51,7 @@ REPORTS = (
     *("check --max-failed 100", "cases", "watch --once --webhook {url}"),
     "replay --mode 1 --yes --model gpt-4o --base-url {url}",
     # No sum knows these filters, so each of their sessions is read.
-    *("stats --attribute tenant=a", "stats --model gpt-4o", "failures --tool refund"),
+    *("stats --attribute tenant=a", "tools --model gpt-4o", "failures --tool refund"),
 )
 PHRASES = {
     "common": ("refund", "北京"),

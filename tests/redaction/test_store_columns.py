@@ -63,14 +63,14 @@ NOT_RECORDED = {
 DERIVED = {
     "attribute_names_sum": "agent version names",
     "attribute_sum": "agent version name value",
-    "latency_sum": "agent version outcome",
-    "model_sum": "agent version outcome model",
-    "session_sum": "agent version outcome prompt_hash tools_hash",
+    "latency_sum": "agent version outcome models",
+    "model_sum": "agent version outcome models model",
+    "session_sum": "agent version outcome models prompt_hash tools_hash",
     "summed_block": "sum",
     "text_filter": "bits",
     "tool_latency_sum": "agent version outcome tool",
-    "tool_sum": "agent version outcome prompt_hash tools_hash tool",
-    "verdict_sum": "agent version outcome prompt_hash tools_hash findings cause_tool",
+    "tool_sum": "agent version outcome models prompt_hash tools_hash tool",
+    "verdict_sum": "agent version outcome models prompt_hash tools_hash findings cause_tool",
 }
 
 

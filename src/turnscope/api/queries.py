@@ -4,7 +4,7 @@ Each takes the reader that `Reports.reader()` gives. The command line, the TUI a
 plugin reach the store's read side through this list alone. It is not public.
 """
 
-from turnscope.store.modes.mode_rows import PATTERN, UNEXPLAINED
+from turnscope.store.modes.mode_rows import UNEXPLAINED
 from turnscope.store.modes.report import ModeReport, list_modes
 from turnscope.store.read.choices import attribute_choices, label_choices
 from turnscope.store.read.conversations import (
@@ -40,7 +40,6 @@ from turnscope.store.read.totals import Stats, drops, stats
 from turnscope.store.read.trends import Series, Trends, tool_trends, trends
 
 __all__ = [
-    "PATTERN",
     "SORTS",
     "UNEXPLAINED",
     "Conversation",

@@ -127,8 +127,9 @@ class StoreServer:
             reply, is_behind = await asyncio.to_thread(self._run, call.name, call.arguments or {})
         except TurnscopeError as error:  # its words may quote recorded labels
             return _result({"notice": NOTICE, "error": one_line(str(error), 1_000)}, is_error=True)
-        if is_behind:
+        if is_behind or self._store.wants_indexing:
             self._needs_grouping.set()
+        if is_behind:
             reply = (
                 f"{reply}\n{PENDING}\n" if isinstance(reply, str) else reply | {"pending": PENDING}
             )

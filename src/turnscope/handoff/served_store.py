@@ -13,9 +13,11 @@ class ServedStore(Reports):
     """In a large store, it gives new failures their modes but leaves the rest of clustering."""
 
     is_behind = False  # set when it has left something, for the server to see to and reset
+    wants_indexing = False  # which is the server's to see to as well, but changes no answer
 
     def reader(self, modes: bool = False, keep_copy: bool = False) -> Reader:
         reader = super().reader(keep_copy=keep_copy)
+        self.wants_indexing = self.needs_indexing()
         if not (modes and self.needs_grouping()):
             return reader
         if count_sessions(reader, Filters()) > MAX_SESSIONS_WAITED_FOR:

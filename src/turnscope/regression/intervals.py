@@ -5,7 +5,7 @@ import operator
 from typing import Literal
 
 from msgspec import Struct
-from scipy import special, stats
+from scipy import special  # `stats` takes half a second longer to load
 
 from turnscope.store.read.samples import Moments
 
@@ -72,7 +72,7 @@ def of_ratios(a: Moments, b: Moments, alpha: float) -> Difference:
     apart = _variance(a) / a.sessions + _variance(b) / b.sessions
     together = _variance(both) * (1 / a.sessions + 1 / b.sessions)
     freedom = min(a.sessions, b.sessions) - 1
-    half = float(stats.t.isf(alpha / 2, freedom)) * math.sqrt(max(apart, together))
+    half = -float(special.stdtrit(freedom, alpha / 2)) * math.sqrt(max(apart, together))
     half = max(half, 1e-6 * max(ratio_a, ratio_b))  # past the noise of adding floats
     return _difference(ratio_a, ratio_b, half, half, higher_is_better=False)
 

@@ -11,12 +11,13 @@ from turnscope.store.read.conditions import (
     PAST_ALL_KEYS,
     in_list,
     label_conditions,
+    period_conditions,
     sessions_in,
 )
 from turnscope.store.read.filters import Filters
 from turnscope.store.read.models import SESSION
 from turnscope.store.read.reader import Reader
-from turnscope.store.read.sums import MODELS, SESSIONS, TOOLS, VERDICTS, Columns, Sum, merged
+from turnscope.store.read.sums import SESSIONS, TOOLS, VERDICTS, Columns, Sum, merged
 
 _BLOCK = table(
     "summed_block", *map(column, ("id", "sum", "first_key", "end_key", "first_ns", "last_ns"))
@@ -62,21 +63,24 @@ def add_up(
         query = select(*(source.c[name] for name in names))
         return query.where(*label_conditions(filters, source), *where(dict(source.c.items())))
 
-    def one_by_one(sessions: FromClause) -> Select[Any]:
-        query = of.session_rows(names, sessions)
-        return query.where(*reader.conditions(filters), *where(of.columns))
+    def one_by_one(sessions: FromClause, chosen: list[ColumnElement[bool]]) -> Select[Any]:
+        return of.session_rows(names, sessions).where(*chosen, *where(of.columns))
 
-    is_timed = filters.since_ns is not None or filters.until_ns is not None
     with reader.snapshot():  # or a block could go between being chosen and being read
-        if of.rollup is not None and not is_timed and can_answer(of.rollup, filters, names):
+        if (
+            of.rollup is not None
+            and not filters.has_period
+            and can_answer(of.rollup, filters, names)
+        ):
             rows = stored(of.rollup).subquery()
         elif can_answer(of.table, filters) and (cover := _cover(reader, filters, of, steps)).blocks:
+            chosen = label_conditions(filters, SESSION) + period_conditions(filters)
             rows = union_all(
                 stored(of.table).where(in_list(of.table.c.block, cover.blocks)),
-                one_by_one(sessions_in(cover.gaps)),
+                one_by_one(sessions_in(cover.gaps), chosen),
             ).subquery()
         else:
-            rows = one_by_one(SESSION).subquery()
+            rows = one_by_one(SESSION, reader.conditions(filters)).subquery()
         groups = [rows.c[name] for name in by]
         if steps:
             groups.append(steps.number_of(rows.c.first_ns))
@@ -86,12 +90,9 @@ def add_up(
 
 def count(reader: Reader, filters: Filters) -> int:
     """How many sessions match."""
-    # A session has one row at most for a model or a tool, so those count sessions too.
-    for of, name in ((MODELS, "model"), (TOOLS, "tool")):
-        value, others = getattr(filters, name), replace(filters, **{name: None})
-        if value and can_answer(of.table, others):
-            rows = add_up(reader, others, of, [name], ["sessions"])
-            return int(dict(map(tuple, rows)).get(value, 0))
+    others = replace(filters, tool=None)
+    if filters.tool and can_answer(TOOLS.table, others):
+        return int(dict(add_up(reader, others, TOOLS, ["tool"], ["sessions"])).get(filters.tool, 0))
     of = SESSIONS if can_answer(SESSIONS.table, filters) else VERDICTS
     return add_up(reader, filters, of, (), ["sessions"])[0].sessions or 0
 

@@ -18,10 +18,10 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 from turnscope.store.database import listed
 from turnscope.store.read.filters import SETUP_DIGITS, Filters
-from turnscope.store.read.models import SESSION
+from turnscope.store.read.models import SESSION, ModelUse, Row, table
 
 PAST_ALL_KEYS = 2**62
-# The filters that one column answers, and that column.
+# The filters that one column of a sum answers, and that column.
 LABELS = {
     "agent": "agent",
     "version": "version",
@@ -31,6 +31,7 @@ LABELS = {
     "mode": "mode_id",
     "setup": "prompt_hash",
     "finding": "findings",
+    "model": "models",
 }
 
 
@@ -87,4 +88,31 @@ def label_conditions(filters: Filters, source: FromClause) -> list[ColumnElement
     if filters.finding:
         found.append(columns.findings != "")  # which is quick to see of most
         found.append(func.instr(" " + columns.findings + " ", f" {filters.finding} ") > 0)
+    if filters.model and source is SESSION:
+        found.append(has_part(ModelUse, model=filters.model))
+    elif filters.model:
+        found.append(is_listed(filters.model, columns.models))
     return found
+
+
+def period_conditions(filters: Filters) -> list[ColumnElement[bool]]:
+    """The filters' times, as conditions on `session`."""
+    found = []
+    if filters.since_ns is not None:
+        found.append(SESSION.c.seen_ns >= filters.since_ns)
+    if filters.until_ns is not None:
+        found.append(SESSION.c.seen_ns < filters.until_ns)
+    return found
+
+
+def is_listed(value: str, json_list: ColumnElement[Any]) -> ColumnElement[bool]:
+    """Whether a column's list has this item."""
+    items = func.json_each(json_list).table_valued("value")
+    return select(1).where(items.c.value == value).correlate_except(items).exists()
+
+
+def has_part(part: type[Row], **values: str) -> ColumnElement[bool]:
+    """Whether a session has a row with these values in another table."""
+    columns = table(part).alias().c
+    matches = (columns[name] == value for name, value in values.items())
+    return select(1).where(columns.session_key == SESSION.c.key, *matches).exists()

@@ -5,14 +5,15 @@ from datetime import date, timedelta
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import func, select
 
 from turnscope.records import Totals
 from turnscope.store.read.adding import add_up
+from turnscope.store.read.conditions import is_listed
 from turnscope.store.read.filters import Filters
 from turnscope.store.read.models import SessionAttribute, table
 from turnscope.store.read.reader import Reader
-from turnscope.store.read.sums import ATTRIBUTE_NAMES, ATTRIBUTES, MODELS, SESSIONS, Columns
+from turnscope.store.read.sums import ATTRIBUTE_NAMES, ATTRIBUTES, MODELS, SESSIONS
 from turnscope.store.read.totals import totals_from
 from turnscope.store.summary import TOTALS
 
@@ -60,12 +61,9 @@ def attribute_names(reader: Reader) -> list[str]:
 
 def _by_attribute(reader: Reader, filters: Filters, name: str) -> Sequence[Any]:
     """Each value with its sums, in order, after None with those of the sessions that have none."""
-
-    def lacks_it(columns: Columns) -> list[ColumnElement[bool]]:
-        names = func.json_each(columns["names"]).table_valued("value")
-        return [~select(1).where(names.c.value == name).correlate_except(names).exists()]
-
-    (rest,) = add_up(reader, filters, ATTRIBUTE_NAMES, (), _MEASURES, lacks_it)
+    (rest,) = add_up(
+        reader, filters, ATTRIBUTE_NAMES, (), _MEASURES, lambda it: [~is_listed(name, it["names"])]
+    )
     rows = add_up(
         reader, filters, ATTRIBUTES, ["value"], _MEASURES, lambda it: [it["name"] == name]
     )

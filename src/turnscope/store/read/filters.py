@@ -29,6 +29,11 @@ class Filters(Struct, frozen=True, kw_only=True):
     search: str | None = None  # in any recorded text, whatever its letter case
 
     @property
+    def has_period(self) -> bool:
+        """Whether they have a start or an end."""
+        return self.since_ns is not None or self.until_ns is not None
+
+    @property
     def need_clustering(self) -> bool:
         """Whether they ask for something that only clustering gives a session."""
         return any(it is not None for it in (self.mode, self.task, self.suspect, self.finding))

@@ -17,7 +17,7 @@ from turnscope.settings import Settings
 from turnscope.store import counters
 from turnscope.store.database import BUSY_TIMEOUT_S, explained
 from turnscope.store.read import models
-from turnscope.store.read.conditions import in_list, label_conditions
+from turnscope.store.read.conditions import has_part, in_list, label_conditions, period_conditions
 from turnscope.store.read.filters import USER_ATTRIBUTES, Filters
 from turnscope.store.read.models import SESSION, table
 from turnscope.store.read.search import TextSearch
@@ -186,21 +186,15 @@ class Reader:
     def conditions(self, filters: Filters) -> list[ColumnElement[bool]]:
         """The filters as conditions on the `session` table."""
         session = SESSION.c
-        found = label_conditions(filters, SESSION)
+        found = label_conditions(filters, SESSION) + period_conditions(filters)
         if filters.conversation_id is not None:
             found.append(session.conversation_id == self.as_stored(filters.conversation_id))
-        if filters.since_ns is not None:
-            found.append(session.seen_ns >= filters.since_ns)
-        if filters.until_ns is not None:
-            found.append(session.seen_ns < filters.until_ns)
         if filters.tool:
-            found.append(_has(models.ToolUse, tool=filters.tool))
-        if filters.since_ns is None and filters.until_ns is None:  # whose index beats any scan
+            found.append(has_part(models.ToolUse, tool=filters.tool))
+        if not filters.has_period:  # whose index beats any scan
             for find, value in ((_few_callers, filters.tool), (_few_with_finding, filters.finding)):
                 if value and (few := self._remembered(find, value)) is not None:
                     found.append(in_list(session.key, few))
-        if filters.model:
-            found.append(_has(models.ModelUse, model=filters.model))
         if filters.failing_tool:
             use = table(models.ToolUse).alias().c
             erred = (use.tool == filters.failing_tool, use.errors > sqlmodel.literal_column("0"))
@@ -261,9 +255,3 @@ def _few_with_finding(db: Connection, kind: str) -> Sequence[int] | None:
 def _if_few(db: Connection, query: Select[Any]) -> Sequence[int] | None:
     keys = db.scalars(query.limit(MOST_KEYS)).all()
     return keys if len(keys) < MOST_KEYS else None
-
-
-def _has(part: type[models.Row], **values: str) -> ColumnElement[bool]:
-    columns = table(part).alias().c
-    matches = (columns[name] == value for name, value in values.items())
-    return select(1).where(columns.session_key == SESSION.c.key, *matches).exists()

@@ -71,17 +71,24 @@ def _totals(source: FromClause) -> Columns:
     return {"sessions": _ONE, **_of(source, *TOTALS)}
 
 
+def _list_of(part: FromClause, name: str) -> ColumnElement[Any]:
+    """The values that a session has in a column of another table, as a JSON list."""
+    its = part.alias().c
+    values = select(func.json_group_array(its[name].distinct()))
+    return values.where(its.session_key == SESSION.c.key).correlate(SESSION).scalar_subquery()
+
+
 def _count_if(condition: ColumnElement[bool]) -> ColumnElement[int]:
     return case((condition, _ONE), else_=sql("0"))
 
 
 _it = SESSION.c
 _OUTCOME = _of(SESSION, "outcome")
-_SETUP = _of(SESSION, "outcome", "prompt_hash", "tools_hash")
+_MODELS = {**_OUTCOME, "models": _list_of(_MODEL_USE, "model")}
+_SETUP = {**_MODELS, **_of(SESSION, "prompt_hash", "tools_hash")}
 _ENDS = {"first_ns": _it.seen_ns, "last_ns": _it.seen_ns, "last_key": _it.key}
 _priced_usd = case((_it.unpriced_turns == 0, _it.cost_usd))
 _calls, _errors = func.sum(_TOOL_USE.c.calls), func.sum(_TOOL_USE.c.errors)
-_names = select(func.json_group_array(_ATTRIBUTE.c.name.distinct()))
 
 SESSIONS = Sum(
     "session_sum",
@@ -111,10 +118,10 @@ VERDICTS = Sum(
         **_ENDS,
     },
 )
-LATENCIES = Sum("latency_sum", _of(SESSION, "outcome", "bucket"), {"sessions": _ONE})
+LATENCIES = Sum("latency_sum", {**_MODELS, **_of(SESSION, "bucket")}, {"sessions": _ONE})
 MODELS = Sum(
     "model_sum",
-    {**_OUTCOME, **_of(_MODEL_USE, "model")},
+    {**_MODELS, **_of(_MODEL_USE, "model")},
     _totals(_MODEL_USE),
     _MODEL_USE,
 )
@@ -141,14 +148,8 @@ TOOLS = Sum(
     rollup=models.ToolRollup,
 )
 ATTRIBUTES = Sum("attribute_sum", _of(_ATTRIBUTE, "name", "value"), _totals(SESSION), _ATTRIBUTE)
-# By the JSON list of a session's attributes' names, which tells those that lack one.
+# Which tells the sessions that lack an attribute.
 ATTRIBUTE_NAMES = Sum(
-    "attribute_names_sum",
-    {
-        "names": _names.where(_ATTRIBUTE.c.session_key == _it.key)
-        .correlate(SESSION)
-        .scalar_subquery()
-    },
-    _totals(SESSION),
+    "attribute_names_sum", {"names": _list_of(_ATTRIBUTE, "name")}, _totals(SESSION)
 )
 SUMS = (SESSIONS, VERDICTS, LATENCIES, MODELS, TOOL_LATENCIES, TOOLS, ATTRIBUTES, ATTRIBUTE_NAMES)

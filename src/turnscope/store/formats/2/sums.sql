@@ -18,8 +18,8 @@ CREATE TABLE summed_block (
 CREATE INDEX summed_block_by_sum ON summed_block (sum);
 
 CREATE TABLE session_sum (
-    block INTEGER NOT NULL, agent TEXT, version TEXT, outcome TEXT, prompt_hash TEXT,
-    tools_hash TEXT, day INTEGER,
+    block INTEGER NOT NULL, agent TEXT, version TEXT, outcome TEXT, models TEXT,
+    prompt_hash TEXT, tools_hash TEXT, day INTEGER,
     sessions INTEGER, turns INTEGER, tool_calls INTEGER, tool_errors INTEGER, input_tokens INTEGER,
     output_tokens INTEGER, cache_read_tokens INTEGER, cache_write_tokens INTEGER,
     reasoning_tokens INTEGER, cost_usd REAL, unpriced_turns INTEGER,
@@ -28,18 +28,18 @@ CREATE TABLE session_sum (
     first_ns INTEGER, last_ns INTEGER, first_key INTEGER, last_key INTEGER
 );
 CREATE TABLE verdict_sum (
-    block INTEGER NOT NULL, agent TEXT, version TEXT, outcome TEXT, prompt_hash TEXT,
-    tools_hash TEXT, task_id INTEGER, mode_id INTEGER, suspect INTEGER, findings TEXT,
-    cause_tool TEXT,
+    block INTEGER NOT NULL, agent TEXT, version TEXT, outcome TEXT, models TEXT,
+    prompt_hash TEXT, tools_hash TEXT, task_id INTEGER, mode_id INTEGER, suspect INTEGER,
+    findings TEXT, cause_tool TEXT,
     sessions INTEGER, started INTEGER, cost_usd REAL, unpriced_turns INTEGER,
     first_ns INTEGER, last_ns INTEGER, last_key INTEGER
 );
 CREATE TABLE latency_sum (
-    block INTEGER NOT NULL, agent TEXT, version TEXT, outcome TEXT, bucket INTEGER,
+    block INTEGER NOT NULL, agent TEXT, version TEXT, outcome TEXT, models TEXT, bucket INTEGER,
     sessions INTEGER
 );
 CREATE TABLE model_sum (
-    block INTEGER NOT NULL, agent TEXT, version TEXT, outcome TEXT, model TEXT,
+    block INTEGER NOT NULL, agent TEXT, version TEXT, outcome TEXT, models TEXT, model TEXT,
     sessions INTEGER, turns INTEGER, tool_calls INTEGER, tool_errors INTEGER, input_tokens INTEGER,
     output_tokens INTEGER, cache_read_tokens INTEGER, cache_write_tokens INTEGER,
     reasoning_tokens INTEGER, cost_usd REAL, unpriced_turns INTEGER
@@ -49,8 +49,8 @@ CREATE TABLE tool_latency_sum (
     calls INTEGER, errors INTEGER
 );
 CREATE TABLE tool_sum (
-    block INTEGER NOT NULL, agent TEXT, version TEXT, outcome TEXT, prompt_hash TEXT,
-    tools_hash TEXT, tool TEXT, mode_id INTEGER,
+    block INTEGER NOT NULL, agent TEXT, version TEXT, outcome TEXT, models TEXT,
+    prompt_hash TEXT, tools_hash TEXT, tool TEXT, mode_id INTEGER,
     sessions INTEGER, calls INTEGER, errors INTEGER, calls_squared INTEGER,
     calls_by_errors INTEGER, errors_squared INTEGER
 );
