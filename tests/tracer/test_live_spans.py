@@ -17,6 +17,7 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ParentBased, TraceIdRatioBased
 
 import turnscope as ts
+from tests.support.providers import openai_client, response, said
 from tests.support.receivers import wait_until
 from tests.support.tracing import drops, recording, recordings, spans, summaries
 from turnscope.errors import SettingsError
@@ -316,6 +317,14 @@ async def test_a_call_that_outlives_its_session_ends_when_it_does():
     await task
     assert app.named("execute_tool notify").attributes["gen_ai.tool.call.result"] == "sent"
     assert app.paths() == [AGENT, f"{AGENT} > turn 0", f"{AGENT} > turn 0 > execute_tool notify"]
+
+
+def test_a_background_reply_that_is_fetched_outside_any_session_is_sent():
+    app = App()
+    openai_client(response(said("Hi"), id="resp_far", background=True)).responses.retrieve(
+        "resp_far"
+    )
+    assert app.named("chat gpt-5").attributes["turnscope.cost_usd"] == pytest.approx(0.00225)
 
 
 def test_the_users_findings_are_on_them():

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from xxhash import xxh3_64_hexdigest
@@ -11,10 +11,15 @@ from turnscope.otlp import attributes as names
 from turnscope.records import AgentSpan, AnySpan, Event, Fault, Json, ModelSpan, ToolSpan
 
 # Fields that travel as the span's own, or as content. The others go in its record attribute.
-_CARRIED_APART = (
-    *("id", "start_ns", "end_ns", "attributes", "events"),
-    *("arguments", "result", "added", "output", "tools", "parameters"),
-)
+_CARRIED_APART: dict[str, Json] = {
+    **dict.fromkeys(("start_ns", "end_ns", "attributes", "arguments", "result")),
+    **dict.fromkeys(("tools", "parameters")),
+    **dict.fromkeys(("events", "added", "output"), ()),
+}
+_BLANKS = {
+    kind: {name: blank for name, blank in _CARRIED_APART.items() if name in kind.__struct_fields__}
+    for kind in get_args(AnySpan)
+}
 
 
 @dataclass(slots=True)
@@ -34,7 +39,10 @@ class SpanDraft:
 
     def label(self, values: Mapping[str, Json]) -> None:
         """Add the labels that are known."""
-        self.labels.update(known(values))
+        labels = self.labels
+        for name, value in values.items():
+            if value is not None:
+                labels[name] = value
 
     def fail(self, fault: Fault) -> None:
         """Give the span error status."""
@@ -67,7 +75,8 @@ def describe(span: AnySpan, tools_sent: set[str]) -> SpanDraft:
     """Describe a span. A tool list is written out only if its digest is not in `tools_sent`."""
     draft = SpanDraft(span.id, span.name or "span", span.parent_id, span.start_ns, span.end_ns)
     draft.labels[names.SPAN_RECORD] = _small_fields(span)
-    draft.content.update(_foreign(span.attributes))
+    if span.attributes:
+        draft.content.update(_foreign(span.attributes))
     for event in span.events:
         untimed = {names.UNTIMED: "both"} if event.time_ns is None else {}
         draft.events.append(Event(event.name, event.time_ns, _foreign(event.attributes) | untimed))
@@ -171,14 +180,10 @@ def _describe_model(draft: SpanDraft, span: ModelSpan, tools_sent: set[str]) -> 
 
 
 def _small_fields(span: AnySpan) -> dict[str, Json]:
-    fields = {
-        name: value
-        for name, value in msgspec.structs.asdict(span).items()
-        if name not in _CARRIED_APART
-    }
+    small = msgspec.structs.replace(span, **_BLANKS[type(span)])
     if span.fault:
-        fields["fault"] = msgspec.structs.replace(span.fault, message="", stack=None)
-    record: dict[str, Json] = msgspec.to_builtins(type(span)(id=span.id, **fields))
+        small.fault = msgspec.structs.replace(span.fault, message="", stack=None)
+    record: dict[str, Json] = msgspec.to_builtins(small)
     del record["id"]
     return record
 

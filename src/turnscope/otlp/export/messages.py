@@ -73,22 +73,20 @@ class _Tool(Struct, tag="function", omit_defaults=True):
 def write_messages(
     messages: Iterable[Message], limit: int | None, finish_reasons: Iterable[str] = ()
 ) -> Json:
-    """Return the conventions' list, with each text cut to `limit` characters."""
+    """Return what encodes as the conventions' list, with each text cut to `limit` characters."""
     reasons = iter(finish_reasons)
-    return msgspec.to_builtins(
-        [
-            _Message(
-                m.role,
-                _parts(m, limit),
-                m.name,
-                next(reasons, None) or None,
-                _short(m.fault, limit),
-                m.is_summary,
-                m.adds_tools,
-            )
-            for m in messages
-        ]
-    )
+    return [
+        _Message(
+            m.role,
+            _parts(m, limit),
+            m.name,
+            next(reasons, None) or None,
+            m.fault and _short(m.fault, limit),
+            m.is_summary,
+            m.adds_tools,
+        )
+        for m in messages
+    ]
 
 
 def read_messages(value: Json, role: str) -> tuple[Message, ...]:
@@ -102,13 +100,11 @@ def read_messages(value: Json, role: str) -> tuple[Message, ...]:
 
 
 def write_tools(tools: Iterable[ToolSpec], limit: int | None) -> Json:
-    """Return the conventions' tool definitions."""
-    return msgspec.to_builtins(
-        [
-            _Tool(t.name, shorten(t.description, limit), shorten(t.parameters, limit), t.namespace)
-            for t in tools
-        ]
-    )
+    """The same for their tool definitions."""
+    return [
+        _Tool(t.name, shorten(t.description, limit), shorten(t.parameters, limit), t.namespace)
+        for t in tools
+    ]
 
 
 def read_tools(value: Json) -> tuple[ToolSpec, ...] | None:

@@ -65,12 +65,13 @@ def _fitted(draft: SpanDraft, limit: int | None) -> RenderedSpan:
 
 
 def _render(draft: SpanDraft, limit: int | None) -> RenderedSpan:
-    content = _content(draft, limit)
-    details = [_shortened(event.attributes or {}, limit) for event in draft.events]
-    is_cut = limit is not None and (
-        content != _content(draft, None)
-        or details != [event.attributes or {} for event in draft.events]
-    )
+    content = _content(draft, None)
+    details: list[Mapping[str, Json]] = [event.attributes or {} for event in draft.events]
+    is_cut = False
+    if limit is not None:
+        whole = content, details
+        content, details = _content(draft, limit), [_shortened(it, limit) for it in details]
+        is_cut = (content, details) != whole
     # Labels come first, for a backend that keeps only so many attributes.
     labels = {names.CUT: True, **draft.labels} if is_cut else draft.labels
     attributes = flatten(labels | content)

@@ -64,10 +64,11 @@ class _Tree:
             self._add_turn(turn, findings[turn.index])
 
         root = self._root
+        before, after = self._before, self._after
         drafts = [
             draft
             for span_id, recorded in self._recorded.items()
-            for draft in (*self._before[span_id], recorded, *self._after[span_id])
+            for draft in (*before.get(span_id, ()), recorded, *after.get(span_id, ()))
             if draft is not root
         ]
         self._place_in_time(drafts)
@@ -81,8 +82,9 @@ class _Tree:
             names.VERSION: self._session.version,
             names.CONVERSATION_ID: self._session.conversation_id,
         }
+        everywhere = known(everywhere)
         for draft in drafts:
-            draft.label(everywhere)
+            draft.labels |= everywhere
         return drafts
 
     def _stand_in_root(self) -> SpanDraft:
@@ -234,9 +236,11 @@ def _fill(draft: SpanDraft, start_ns: int, end_ns: int) -> None:
 
 
 def _list_findings(draft: SpanDraft, findings: list[Finding]) -> None:
+    if not findings:
+        return
     kinds = list(dict.fromkeys(finding.kind for finding in findings))
     # Jaeger cannot search inside a list, so each kind also has a label of its own.
-    draft.label({names.FINDINGS: kinds or None} | {names.FINDING_PREFIX + k: True for k in kinds})
+    draft.label({names.FINDINGS: kinds} | {names.FINDING_PREFIX + k: True for k in kinds})
     for finding in findings[:MAX_FINDING_EVENTS]:
         details = {
             names.FINDING_KIND: finding.kind,

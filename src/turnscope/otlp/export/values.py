@@ -15,6 +15,7 @@ Flat: TypeAlias = dict[str, str | bool | int | float | list[str]]
 
 # Tags and lengths around one value in protobuf, at most.
 _FRAME_BYTES = 20
+_SCALARS = frozenset({str, bool, float})
 
 
 def flatten(values: Mapping[str, Json]) -> Flat:
@@ -23,12 +24,12 @@ def flatten(values: Mapping[str, Json]) -> Flat:
     structured = []
     for key, value in values.items():
         kind = type(value)
-        if kind in (str, bool, float) or (kind is int and -(2**63) <= value < 2**63):
+        if kind in _SCALARS or (kind is int and -(2**63) <= value < 2**63):
             flat[key] = value
             continue
         # Lists of words are noted too, because Jaeger gives them back as JSON text.
         structured.append(key)
-        is_words = kind is list and value and all(type(item) is str for item in value)
+        is_words = kind is list and set(map(type, value)) == {str}
         flat[key] = value if is_words else json.encode(value).decode()
     if structured:
         flat[names.JSON_KEYS] = json.encode(structured).decode()
@@ -49,13 +50,12 @@ def unflatten(flat: Mapping[str, Json]) -> dict[str, Json]:
 
 def size_of(flat: Flat) -> int:
     """An upper bound on the attributes' bytes in protobuf."""
-    size = 0
-    for key, value in flat.items():
-        size += _FRAME_BYTES + text_bytes(key)
-        if isinstance(value, str):
-            size += text_bytes(value)
-        elif isinstance(value, list):
-            size += sum(_FRAME_BYTES + text_bytes(item) for item in value)
+    size = _FRAME_BYTES * len(flat) + text_bytes("".join(flat))
+    for value in flat.values():
+        if type(value) is str:
+            size += len(value) if value.isascii() else text_bytes(value)
+        elif type(value) is list:
+            size += _FRAME_BYTES * len(value) + text_bytes("".join(value))
     return size
 
 

@@ -67,6 +67,14 @@ class OutboxEntry(NamedTuple):
     is_waiting: bool
 
 
+class FoundSession(NamedTuple):
+    """A stored session, which has an `entry` once it is finished."""
+
+    entry: OutboxEntry | None
+    size: int
+    is_awaited: bool  # the user's rules have yet to see it
+
+
 class SentSession(NamedTuple):
     """A session that a receiver has answered for."""
 
@@ -147,26 +155,29 @@ def undelivered(database: Database) -> set[int]:
 
 def load(database: Database, key: int) -> OutboxEntry | None:
     """The session, unless it was thinned, deleted or reopened meanwhile."""
+    with database.reading() as db:
+        return _entry(db, key)
+
+
+def find(database: Database, session_ids: Iterable[str]) -> dict[str, FoundSession]:
+    """Those of the sessions that the store has, by id."""
+    query = f"SELECT id, key, bytes, awaits IS NOT NULL FROM session WHERE id IN {LIST}"
+    with database.reading() as db:
+        rows = db.execute(query, (listed(session_ids),)).fetchall()
+        return {id_: FoundSession(_entry(db, key), *rest) for id_, key, *rest in rows}
+
+
+def _entry(db: sqlite3.Connection, key: int) -> OutboxEntry | None:
     query = (
         "SELECT change_seq, verdict, seen_ns, keep_reason, hold_until_ns, detail = 'partial',"
         " sent_rate, due_seq IS NOT NULL OR ifnull(lost, 0)"
         " FROM session JOIN session_note ON session_note.session_key = key"
         f" LEFT JOIN outbox ON outbox.session_key = key WHERE key = ? AND {_FINISHED}"
     )
-    with database.reading() as db:
-        row = db.execute(query, (key,)).fetchone()
-        if row is None:
-            return None
-        change_seq, verdict, *rest = row
-        return OutboxEntry(key, change_seq, load_recording(db, key), decode_verdict(verdict), *rest)
-
-
-def find(database: Database, session_id: str) -> tuple[int, int, bool] | None:
-    """A session's key, its bytes, and whether the user's rules have yet to see it."""
-    query = "SELECT key, bytes, awaits IS NOT NULL FROM session WHERE id = ?"
-    with database.reading() as db:
-        row = db.execute(query, (session_id,)).fetchone()
-    return row and (row[0], row[1], bool(row[2]))
+    if (row := db.execute(query, (key,)).fetchone()) is None:
+        return None
+    change_seq, verdict, *rest = row
+    return OutboxEntry(key, change_seq, load_recording(db, key), decode_verdict(verdict), *rest)
 
 
 def mark_sent(database: Database, route: Route | None, receipts: Iterable[SentSession]) -> None:

@@ -172,6 +172,8 @@ class Fetch(ModelCall):
     def start(self) -> None:
         """Queue nothing yet. If it is recorded, its live span is made from the store."""
         self.live_span = None
+        if self.is_root and self.session.trace:
+            self.session.trace.starts_late = True
         self.start_ns = time_ns()
 
     def close(self, status: Status) -> None:

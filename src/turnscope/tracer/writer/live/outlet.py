@@ -3,6 +3,7 @@
 import atexit
 import functools
 from collections.abc import Callable
+from itertools import islice
 from typing import Any, Protocol
 
 from opentelemetry import trace as otel
@@ -18,13 +19,14 @@ from turnscope.records import AnySpan
 from turnscope.settings import Settings
 from turnscope.store import Store
 from turnscope.store.write import diagnoses, outbox
-from turnscope.store.write.outbox import OutboxEntry
+from turnscope.store.write.outbox import FoundSession, OutboxEntry
 from turnscope.tracer.writer.live.provider import AppProvider
 from turnscope.tracer.writer.live.sender import SendJob, sender
 from turnscope.tracer.writer.live.spans import CallSpan, SessionTrace
 
 # A session may never end. Past this many spans it holds no more, and sends them with no text.
 MAX_HELD_SPANS = 10_000
+_PAGE_SESSIONS = 32
 _SPAN_BYTES = 2_000  # of memory, for one that is open
 _TEXTLESS_LABELS = ("gen_ai.", names.COST, names.ERROR_TYPE)
 _UNSET_PROVIDERS = (otel.ProxyTracerProvider, otel.NoOpTracerProvider)
@@ -83,28 +85,31 @@ class LiveOutlet:
 
     def send_ended(self, store: Store | None) -> None:
         """Hand over the sessions that have ended, once the user's rules have seen them."""
-        for trace in list(self._ended):
-            entry, size = None, 0
+        while traces := list(islice(self._ended, _PAGE_SESSIONS)):
+            found = {}
             try:
-                if store and (found := outbox.find(store.database, trace.session_id)):
-                    key, size, is_awaited = found
-                    if is_awaited:
-                        return  # they are released in order
-                    entry = _read_back(store, key, trace.session_id)
+                found = _read_back(store, [it.session_id for it in traces]) if store else {}
             except StoreBusyError:
                 return  # there will be another chance
             except Exception as error:
                 warn_once("fill in live spans", error)
-            self._ended.pop(trace, None)
-            started = _take(trace, list(trace.open))
-            if entry is None:
-                self._queue(trace, started, list)
-                continue
-            for span in entry.recording.spans:
-                if span.attributes:  # another process's own span: ours have no such attributes
-                    trace.note_seen(span.id)
-            render = functools.partial(_whole, entry, self._settings.export_max_trace_mb)
-            self._queue(trace, started, render, size, may_start=not entry.is_partial)
+            for trace in traces:
+                stored = found.get(trace.session_id)
+                if stored and stored.is_awaited:
+                    return  # they are released in order
+                self._ended.pop(trace, None)
+                self._send(trace, stored)
+
+    def _send(self, trace: SessionTrace, stored: FoundSession | None) -> None:
+        started = _take(trace, list(trace.open))
+        if stored is None or (entry := stored.entry) is None:
+            self._queue(trace, started, list)
+            return
+        for span in entry.recording.spans:
+            if span.attributes:  # another process's own span: ours have no such attributes
+                trace.note_seen(span.id)
+        render = functools.partial(_whole, entry, self._settings.export_max_trace_mb)
+        self._queue(trace, started, render, stored.size, may_start=not entry.is_partial)
 
     def end_all(self, store: Store | None, provider: object = None) -> None:
         """End every open span, or one provider's. Their sessions go on, so they get no text."""
@@ -177,11 +182,13 @@ def _run_before(provider: object, name: str, action: Callable[[float], None]) ->
     setattr(provider, name, patched)
 
 
-def _read_back(store: Store, key: int, session_id: str) -> OutboxEntry | None:
-    if entry := outbox.load(store.database, key):
-        return entry
-    diagnose_stored(store, [session_id])  # the writer leaves a huge one to readers
-    return outbox.load(store.database, key)
+def _read_back(store: Store, session_ids: list[str]) -> dict[str, FoundSession]:
+    found = outbox.find(store.database, session_ids)
+    # The writer leaves the diagnosis of a huge session to readers.
+    if huge := [id_ for id_, it in found.items() if not (it.entry or it.is_awaited)]:
+        diagnose_stored(store, huge)
+        found |= outbox.find(store.database, huge)
+    return found
 
 
 def _take(trace: SessionTrace, ids: list[str], also_running: bool = False) -> dict[str, CallSpan]:

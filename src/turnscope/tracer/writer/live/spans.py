@@ -188,7 +188,9 @@ class CallSpan:
     ) -> Span | None:
         trace, provider = self.trace, self.trace.provider
         ids = 0 if provider.has_own_trace_ids else trace.trace_id, int(span_id, 16)
-        span = provider.start(name, ids, set_span_in_context(above, context), is_client, start_ns)
+        if above is not get_current_span(context):
+            context = set_span_in_context(above, context)
+        span = provider.start(name, ids, context, is_client, start_ns)
         if span.get_span_context().span_id == above.get_span_context().span_id:
             return None  # the tracer is turned off, and has only handed back the parent
         self.span, self.id = span, span_id
