@@ -6,7 +6,6 @@ any time, after which a lock from before it and a greenlet from after it can blo
 
 import contextlib
 import importlib
-import math
 import os
 import sys
 import time
@@ -15,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.0002, 0.01
-_SLICE_S = 0.001
+# How long a thread of ours keeps the GIL: as a rule, and when it has to catch up.
+_SLICE_S, _LONG_SLICE_S = 0.001, 0.005
 _LAST_MOMENT_S = 0.5
 
 
@@ -49,7 +49,8 @@ class BackgroundThread:
 
     def __init__(self, work: Callable[[], None], name: str) -> None:
         self.name = name
-        self.gives_way_at = math.inf  # when `give_way` is next to pause it
+        self.is_catching_up = False
+        self.gave_way_at = 0.0
         self._work = work
         self._alive = _new_lock()
         self._system_id = 0
@@ -91,22 +92,17 @@ class BackgroundThread:
             self._alive.release()
 
 
-def be_polite(is_polite: bool) -> None:
-    """Say whether `give_way` is to pause this thread, if it is one of ours."""
-    if thread := running_threads.get(thread_id()):
-        thread.gives_way_at = time.monotonic() + _SLICE_S if is_polite else math.inf
-
-
 def give_way() -> None:
-    """Between two pieces of work, let the app have the GIL if we have had it for a millisecond.
+    """Between two pieces of work, let the app have the GIL if a thread of ours has had its turn.
 
     Python takes the GIL from a thread after 5 ms, but only from one that never drops it. Each call
     of SQLite or RE2 drops it too briefly for another thread to wake, and starts the 5 ms again.
     """
-    thread = running_threads.get(thread_id())
-    if thread and time.monotonic() > thread.gives_way_at:
-        sleep(_SHORTEST_PAUSE_S / 2)
-        be_polite(True)
+    if thread := running_threads.get(thread_id()):
+        slice_s = _LONG_SLICE_S if thread.is_catching_up else _SLICE_S
+        if time.monotonic() > thread.gave_way_at + slice_s:
+            sleep(_SHORTEST_PAUSE_S / 2)
+            thread.gave_way_at = time.monotonic()
 
 
 def _close_green_loop() -> None:

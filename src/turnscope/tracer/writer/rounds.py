@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from turnscope.background import BackgroundThread, Bell, ReentrantLock
+from turnscope.background import BackgroundThread, Bell, ReentrantLock, running_threads, thread_id
 from turnscope.tracer.writer import loading
 
 INTERVAL_S = 0.2
@@ -80,6 +80,7 @@ class Rounds:
             self.release()
 
     def _run(self) -> None:
+        thread = running_threads[thread_id()]
         try:
             rest_until = time.monotonic() + INTERVAL_S
             loading.load_write_path()
@@ -87,7 +88,8 @@ class Rounds:
                 self._bell.wait(rest_until - time.monotonic())
                 rest_until = time.monotonic() + INTERVAL_S
                 is_last = self._is_stopping  # one round more, so that a fork need not start another
-                if self._make_round():
+                thread.is_catching_up = self._make_round()
+                if thread.is_catching_up:
                     rest_until = 0
                 if is_last and self._is_stopping:  # whoever asked may have given up waiting
                     return

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from turnscope.background import be_polite
 from turnscope.errors import StoreBusyError, warn_once
 from turnscope.lazy import lazy_property
 from turnscope.records import Json, Policy
@@ -99,7 +98,6 @@ class Sink:
         if not backlog.has_work:
             return False
         has_more = backlog.has_whole_batch or self._batch is not None
-        be_polite(not has_more)  # a busy app would keep the GIL for 5 ms each time
         try:
             preparer, pipeline = self._open()
             if self._batch is None:
