@@ -14,8 +14,8 @@ from turnscope.background import sleep, wait_until
 from turnscope.tracer.writer import host
 from turnscope.tracer.writer.entries import QueueEntry
 
-# A call is queued as it starts and as it ends, so this is 10,000 calls: a second or two of work.
-_BEHIND_ENTRIES = 20_000
+# A call is queued as it starts and as it ends, so this is 12,500 calls: about 2 s of work.
+_BEHIND_ENTRIES = 25_000
 _CONTENT_SHARE = 2 / 3  # of the queue. The rest is kept for calls that have shed their content.
 _BATCH_BYTES = 2**20
 # No call waits for room once the writer has stored nothing for this long.
