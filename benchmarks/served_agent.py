@@ -94,6 +94,7 @@ class ServedAgent:
             "time": time.monotonic(),
             "cpu": time.process_time(),
             "turns": self._turns,
+            "collections": gc.get_stats()[-1]["collections"],
             "worst": lags[-1],
             "p99": lags[len(lags) * 99 // 100],
         }

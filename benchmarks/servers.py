@@ -1,6 +1,7 @@
 """Throughput and event-loop lag of an agent under uvicorn: untraced, and beside OpenInference.
 
-Products take turns for several rounds, and a figure is the median.
+Products take turns for several rounds, and a figure is the median. In the last row the model
+answers so fast that the server has no time to spare, for long enough to fill a queue.
 """
 
 import asyncio
@@ -10,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import aiohttp
 import click
@@ -24,6 +25,17 @@ PRODUCTS = ("bare", "turnscope", PEER)
 CLIENTS = {"llm": "Decorators", "wrap": "OpenAI client"}
 RAMP_S = 3.0
 WARM_UP_S = 2.0
+MODEL_S = 2.0
+
+
+class Load(NamedTuple):
+    client: str
+    sessions: int  # that are open at any time
+    model_s: float  # how long the model takes, on average
+    seconds: float  # that are measured
+
+
+SATURATED = Load("wrap", sessions=300, model_s=0.05, seconds=30)
 
 
 async def drive(port: int, sessions: int, seconds: float) -> dict[str, float]:
@@ -63,6 +75,7 @@ async def drive(port: int, sessions: int, seconds: float) -> dict[str, float]:
         "cpu": (after["cpu"] - before["cpu"]) / turns,
         "worst": after["worst"],
         "p99": after["p99"],
+        "collections": after["collections"] - before["collections"],
         "flush": time.monotonic() - started,
         "calls": calls,
     }
@@ -73,20 +86,19 @@ def _is_listening(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def measure(
-    product: str, sink: Sink, client: str, sessions: int, model_s: float, seconds: float
-) -> dict[str, float]:
+def measure(product: str, sink: Sink, load: Load) -> dict[str, float]:
     """Start one server and load it. `whole` is the share of its calls recorded in full."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     with tempfile.TemporaryDirectory() as folder:
         db = Path(folder) / "turnscope.db"
-        command = [python_for(product), "-m", "benchmarks.served_agent", product, sink.url, client]
-        with subprocess.Popen(
-            [*command, str(port), str(model_s)], cwd=ROOT, env=environment(TURNSCOPE_DB=str(db))
-        ) as server:
+        command = [python_for(product), "-m", "benchmarks.served_agent", product, sink.url]
+        command += [load.client, str(port), str(load.model_s)]
+        # With nothing thinned, every call can be counted afterwards.
+        variables = environment(TURNSCOPE_DB=str(db), TURNSCOPE_HOLD_MB="9999")
+        with subprocess.Popen(command, cwd=ROOT, env=variables) as server:
             try:
-                result = asyncio.run(drive(port, sessions, seconds))
+                result = asyncio.run(drive(port, load.sessions, load.seconds))
             finally:
                 server.terminate()
         recorded = whole_spans(db) if product == "turnscope" else sink.take_span_count()
@@ -96,32 +108,38 @@ def measure(
 @click.command(help=__doc__)
 @click.option("--client", "clients", multiple=True, type=click.Choice(list(CLIENTS)))
 @click.option("--sessions", "sizes", multiple=True, type=int, default=(100, 1200))
-@click.option("--model-s", default=2.0, help="How long the model takes, on average.")
-@click.option("--seconds", default=8.0, help="How long each server is measured.")
+@click.option("--seconds", default=10.0, help="How long each server is measured.")
 @click.option("--rounds", default=3)
+@click.option("--saturated/--no-saturated", default=True)
 def main(
-    clients: tuple[str, ...], sizes: tuple[int, ...], model_s: float, seconds: float, rounds: int
+    clients: tuple[str, ...], sizes: tuple[int, ...], seconds: float, rounds: int, saturated: bool
 ) -> None:
-    print(f"{PEER} {version_of(PEER)}; the model takes {model_s:g} s")
+    print(f"{PEER} {version_of(PEER)}; medians of {rounds} rounds")
+    loads = [Load(it, size, MODEL_S, seconds) for it in clients or CLIENTS for size in sizes]
+    if saturated:
+        loads.append(SATURATED)
     with running_sink() as sink:
-        for client in clients or CLIENTS:
-            for sessions in sizes:
-                results: dict[str, list[dict[str, float]]] = {}
-                for product in PRODUCTS * rounds:
-                    result = measure(product, sink, client, sessions, model_s, seconds)
-                    results.setdefault(product, []).append(result)
-                print(f"{CLIENTS[client]}, {sessions:,} open sessions")
-                report(results)
+        for load in loads:
+            results: dict[str, list[dict[str, float]]] = {}
+            for product in PRODUCTS * rounds:
+                results.setdefault(product, []).append(measure(product, sink, load))
+            print(
+                f"{CLIENTS[load.client]}, {load.sessions:,} open sessions,"
+                f" a model that takes {load.model_s:g} s, for {load.seconds:g} s"
+            )
+            report(results)
 
 
 def report(results: dict[str, list[dict[str, float]]]) -> None:
     bare = median(result["turns"] for result in results["bare"])
     for product, rounds in results.items():
         it = {name: median(result[name] for result in rounds) for name in rounds[0]}
+        worsts = ", ".join(f"{result['worst'] * 1e3:,.0f}" for result in rounds)
         print(
             f"  {product}: {it['turns']:,.0f} turns a second ({it['turns'] / bare - 1:+.1%}),"
             f" {it['cpu'] * 1e6:,.0f} µs of CPU a turn, worst lag {it['worst'] * 1e3:,.0f} ms"
-            f" (p99 {it['p99'] * 1e3:,.0f}), last flush {it['flush']:.1f} s,"
+            f" (by round {worsts}; p99 {it['p99'] * 1e3:,.0f}),"
+            f" {it['collections']:.0f} full garbage collections, last flush {it['flush']:.1f} s,"
             f" {it['whole']:.1%} of calls recorded in full"
         )
 

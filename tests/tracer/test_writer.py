@@ -191,6 +191,24 @@ def test_content_is_shed_before_counts(db, locked):
     assert len(full_input(last, {})) == len(messages)
 
 
+def test_a_session_that_lost_a_model_call_has_no_exact_cost(db, logged):
+    @ts.llm
+    def priced(prompt):
+        ts.report_usage(input_tokens=1, output_tokens=1, cost_usd=0.01)
+
+    ts.configure(queue_mb=0.1)
+    spoil(db, "unwritable")
+    with ts.session("s"):
+        assert ts.flush() is False
+        for _ in range(500):
+            priced("hi")
+        db.parent.unlink()
+    (row,) = summaries(db)
+    assert 0 < row["turns"] == 500 - drops(db)["spans"] < 500
+    assert (row["cost_usd"], row["unpriced_turns"]) == (pytest.approx(row["turns"] * 0.01), 1)
+    assert logged.pop()
+
+
 def test_past_the_bound_calls_are_dropped_and_counted(db, logged):
     ts.configure(queue_mb=0.1)
     spoil(db, "unwritable")
@@ -201,7 +219,7 @@ def test_past_the_bound_calls_are_dropped_and_counted(db, logged):
         assert len(control.writer.sink.backlog.entries) < 300
         db.parent.unlink()
     stored = recording(db)
-    calls = model_spans(stored.spans)
+    calls = {id_: it for id_, it in model_spans(stored.spans).items() if not it.is_side_call}
     assert stored.session.state == "ended"
     assert len(calls) + drops(db)["spans"] == 5_000
     assert all(span.base_id in (None, *calls) for span in calls.values())

@@ -188,6 +188,8 @@ class Call:
             if live_span := self.live_span:
                 live_span.finish(max(self.end_ns or 0, self.start_ns), self.fault is not None)
             is_queued = session.queue_end(self, size, is_root, was_let_in=self._queued_bytes > 0)
+            if not is_queued and self.kind == "model":
+                session.lost_model_call_ns = self.start_ns
             if live_span and not is_queued and session.sink.live:
                 session.sink.live.end_unstored(live_span)
             writer.after_call(session.sink, self._is_outermost)

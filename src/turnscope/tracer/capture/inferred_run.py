@@ -20,6 +20,7 @@ from turnscope.records import (
 from turnscope.records.history import shared_prefix
 from turnscope.tracer.capture import program
 from turnscope.tracer.capture.live_session import LiveSession, random_bits, span_id
+from turnscope.tracer.writer.entries import ReadySpan
 from turnscope.turns.ending_tools import forces_a_tool, is_answering_tool, is_ending_tool
 from turnscope.turns.text_calls import asked_for
 
@@ -30,21 +31,6 @@ BRIEF_PATIENCE_S = 30.0
 _OPENING_MESSAGES = 3
 _MIN_QUOTE_CHARS, _MAX_QUOTE_CHARS = 16, 200
 _ESCAPED = re.compile(r'["\\\n]')
-
-
-class ReadySpan:
-    """A span that has been read already, in the form that a batch takes."""
-
-    def __init__(self, span: AnySpan) -> None:
-        self._span = span
-
-    def is_running(self) -> bool:
-        """Whether it is stored as running."""
-        return self._span.status == "running"
-
-    def take_span(self, running: bool) -> AnySpan:
-        """The span."""
-        return self._span
 
 
 class InferredRun:

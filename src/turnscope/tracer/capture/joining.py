@@ -15,11 +15,10 @@ from msgspec import Struct
 from turnscope.records import AnySpan, Fault, Message, ModelSpan, ToolSpan
 from turnscope.tracer.capture.inferred_run import (
     InferredRun,
-    ReadySpan,
     tool_names,
 )
 from turnscope.tracer.capture.live_session import LiveSession, span_id
-from turnscope.tracer.writer.entries import SessionEntry
+from turnscope.tracer.writer.entries import ReadySpan, SessionEntry
 from turnscope.turns.ending_tools import is_answering_tool
 from turnscope.turns.links import cited_keys, last_reply, offered_keys
 from turnscope.turns.pairing import fits

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 from weakref import WeakKeyDictionary, WeakSet
 
-from turnscope.records import AnySpan, Json, Session
+from turnscope.records import AnySpan, Json, ModelSpan, Session
 from turnscope.tracer.capture import program
 from turnscope.tracer.capture.app_trace import app_span
 from turnscope.tracer.capture.history import Conversations
 from turnscope.tracer.capture.snapshot import Snapshot
-from turnscope.tracer.writer.entries import QueueEntry, SessionEntry, SpanSource
+from turnscope.tracer.writer.entries import QueueEntry, ReadySpan, SessionEntry, SpanSource
 from turnscope.tracer.writer.sink import Sink
 
 if TYPE_CHECKING:
@@ -65,6 +65,7 @@ class LiveSession:
     _has_agent = False  # a function decorated with `agent` has begun in it
     _is_listed = False  # for `turnscope run`
     _has_calls = False  # the queue has let in at least one
+    lost_model_call_ns: int | None = None  # when one began that the queue had no room for
 
     def __init__(self, sink: Sink, root_id: int, agent: str) -> None:
         self.sink = sink
@@ -161,6 +162,8 @@ class LiveSession:
         is_let_in = was_let_in or (is_root and self._has_calls) or sink.backlog.has_room()
         if is_let_in:
             self._has_calls = True
+            if is_root and self.lost_model_call_ns:
+                sink.backlog.add(self.entry(0, ReadySpan(self._unknown_bill())))
             sink.backlog.add(self.entry(size, call, is_root))
         else:
             sink.backlog.count_drop()
@@ -172,6 +175,13 @@ class LiveSession:
                 self._ended_flag[0] = 1
             sink.open_sessions.discard(self.id)
         return is_let_in
+
+    def _unknown_bill(self) -> ModelSpan:
+        """Stands for the model calls that were dropped, so that the cost shows as a lower bound."""
+        span = ModelSpan(span_id(random_bits(64)), "dropped model calls", span_id(self.root_id))
+        span.start_ns = span.end_ns = self.lost_model_call_ns
+        span.is_side_call = span.cost_partial = True
+        return span
 
     def note_stored(self, spans: list[AnySpan], has_ended: bool | None = None) -> None:
         """Have the live spans ended that now can be. A run that it opens says if it `has_ended`."""

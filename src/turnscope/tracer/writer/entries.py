@@ -41,6 +41,21 @@ class SpanSource(Protocol):
         """Its span, unredacted. None once the finished span has been taken."""
 
 
+class ReadySpan:
+    """A span that has been read already, in the form that a batch takes."""
+
+    def __init__(self, span: AnySpan) -> None:
+        self._span = span
+
+    def is_running(self) -> bool:
+        """Whether it is stored as running."""
+        return self._span.status == "running"
+
+    def take_span(self, running: bool) -> AnySpan:
+        """The span."""
+        return self._span
+
+
 class Consumer(Protocol):
     """Writes queued items of its own kind, on the writer's thread."""
 
