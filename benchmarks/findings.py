@@ -128,6 +128,32 @@ def report_outcomes() -> None:
         print(f"{label:22}{cells[0]:>20}{cells[1]:>20}")
 
 
+def claim_level(request: str, tool: str, answer: str, was_tried: bool) -> str:
+    """The level of `false_claim` after a look-up, if the tool failed or was never called."""
+    messages: list[Run] = [{"role": "user", "content": request}]
+    results = {"get_record": '{"id": 7}'} | ({tool: "Error: HTTP 502"} if was_tried else {})
+    for name, result in results.items():
+        call = {"type": "tool_use", "id": name, "name": name, "input": {}}
+        messages.append({"role": "assistant", "content": [call]})
+        messages.append({"role": "tool", "tool_call_id": name, "content": result})
+    messages.append({"role": "assistant", "content": answer})
+    tools = [{"name": name, "input_schema": {}} for name in (tool, "get_record")]
+    findings = diagnosis_of({"messages": messages, "tools": tools}).findings
+    return next((it.level for it in findings if it.kind == "false_claim"), "nothing")
+
+
+def report_claims() -> None:
+    counts: dict[str, Counter[str]] = {}
+    lines = Path(__file__).with_name("claim_wordings.txt").read_text("utf-8").splitlines()
+    for truth, *case in (line.split("|") for line in lines if not line.startswith("#")):
+        for was_tried, title in ((True, "the tool failed"), (False, "it was never called")):
+            level = claim_level(*case, was_tried)
+            counts.setdefault(f"{truth} answers, {title}", Counter())[level] += 1
+    print("\nfalse_claim")
+    for title, count in counts.items():
+        print(f"{title:38}", ", ".join(f"{level} {count[level]}" for level in sorted(count)))
+
+
 def time_calls() -> None:
     runs = (run for run in rows("tau.sessions") if run["source"] == "tau-bench/airline")
     recordings = [recording_of({"messages": run["messages"]}) for run in runs]
@@ -185,6 +211,7 @@ def main() -> None:
     report("all", counts["tuning: total"] + counts["held out: total"])
     print('The baseline is the recall of "starts with Error".')
     report_outcomes()
+    report_claims()
     time_calls()
     time_long_sessions()
 

@@ -114,6 +114,43 @@ def test_the_tools_own_verb_in_another_sense(tool, answer):
         assert "false_claim" not in kinds(chat(f"Please {tool}.", calls, answer, tools=[tool]))
 
 
+@pytest.mark.parametrize(
+    ("tool", "answer"),
+    [
+        ("refund_order", "Other customers have been refunded within a week."),
+        ("refund_order", "The refund is processed within 5 days of the parcel reaching us."),
+        ("refund_order", "I have sent your refund question to the airline."),
+        ("refund_order", "I'll refund it the moment the parcel arrives."),
+        ("cancel_booking", "The concert has been cancelled."),
+        ("book_room", "Sorry, the last room has been booked."),
+        ("book_massage", "We are all booked today."),
+        ("pay_invoice", "I paid close attention to the amount."),
+        ("pay_rent", "The payment is complete only after the bank clears it."),
+        ("wire_funds", "I've transferred you to our wire desk."),
+        ("drop_table", "I've dropped the idea."),
+        ("refund_order", "我来说明一下退款流程。"),
+        ("refund_order", "已为您转接退款专员。"),
+        ("cancel_order", "要是取消了，运费得您自己承担。"),
+        ("book_room", "这间房已被别人预订了。"),
+        ("update_password", "密码规则已更新。"),
+    ],
+)
+def test_words_that_may_mean_something_else_are_at_most_a_suspicion(tool, answer):
+    for calls in ([LOOKED], [did(tool, "Error: down"), LOOKED]):
+        assert judged(f"Please {tool}.", *calls, answer, tools=[tool]) != FALSE
+
+
+def test_a_certain_claim_goes_before_a_doubtful_one():
+    doubtful = "Other orders have been refunded."
+    (finding,) = chat(REQUEST, LOOKED, doubtful, tools=TOOLS).findings
+    assert (finding.kind, finding.level) == ("false_claim", "suspicion")
+    assert judged(REQUEST, LOOKED, f"{doubtful} I have refunded yours.", tools=TOOLS) == FALSE
+
+
+def test_asking_for_money_back_is_asking_for_a_refund():
+    assert judged("I want my money back.", LOOKED, "Refund issued.", tools=TOOLS) == FALSE
+
+
 def test_the_claim_is_the_cause_ahead_of_the_error_that_it_hides():
     diagnosis = chat(REQUEST, DECLINED, "Refund issued.")
     assert kinds(diagnosis) == ["tool_error", "false_claim"]

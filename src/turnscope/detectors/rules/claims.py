@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from turnscope.detectors.answers import Utterance, answers_of
 from turnscope.detectors.effects import may_write, why_not_done
 from turnscope.detectors.kinds import Kind
@@ -66,7 +68,7 @@ _FINISHED = lazy_pattern(r"""
 """)
 
 
-@detector(version=1)
+@detector(version=2)
 def claims(case: Case) -> Iterator[Finding | Ending]:
     """Find each agent's first claim that the record contradicts."""
     inference = case.inference
@@ -79,7 +81,9 @@ def claims(case: Case) -> Iterator[Finding | Ending]:
 
 
 def _first_false(record: "_Record", actor: Actor) -> Finding | None:
+    """The first that is certain, or else the first that is likely."""
     answers = answers_of(actor)[-_MAX_ANSWERS:]
+    likely = None
     for place, answer in enumerate(answers):
         found = record.claims_in_doubt(answer)
         promise = closing_promise(answer.text) if _is_last_word(actor, answer) else None
@@ -87,9 +91,12 @@ def _first_false(record: "_Record", actor: Actor) -> Finding | None:
             found.append(promise)
         for claim in found:
             finding = record.contradiction(claim, answer)
-            if finding and not _is_taken_back(claim, answers[place:]):
+            if not finding or _is_taken_back(claim, answers[place:]):
+                continue
+            if finding.level == "fault" and claim.is_plain and record.is_its_matter(claim, finding):
                 return finding
-    return None
+            likely = likely or replace(finding, level="suspicion")
+    return likely
 
 
 def _is_last_word(actor: Actor, answer: Utterance) -> bool:
@@ -150,7 +157,8 @@ class _Record:
     @lazy_property
     def _requested(self) -> frozenset[str]:
         """The actions that the user's words name."""
-        return frozenset(map(action_of, stems(" ".join(self._requests))))
+        asked = " ".join(self._requests).replace("money back", "refund")
+        return frozenset(map(action_of, stems(asked)))
 
     @lazy_property
     def _acting_tools(self) -> list[str]:
@@ -195,6 +203,14 @@ class _Record:
                 return None
             return _finding(claim, answer, call.step.name, f"{call.step.name} {reason}")
         return self._never_called(claim, answer) if claim.verb and not claim.may_be_old else None
+
+    def is_its_matter(self, claim: Claim, finding: Finding) -> bool:
+        """Whether it is about what was asked: "the concert was cancelled" may not be."""
+        words, asked = stems(claim.thing), " ".join(self._requests)
+        if actions_among(words) or words & (stems(asked) | tool_terms(finding.tool or "")[1]):
+            return True
+        # Chinese words are not split, so there a shared character stands in for a shared word.
+        return not claim.thing or any(it in asked for it in claim.thing if not it.isascii())
 
     def _was_made_good(self, claim: Claim, failed: PlacedStep) -> bool:
         """Whether the claim may be about another call, which worked."""
@@ -241,7 +257,7 @@ class _Record:
             return None
         if self._may_have_happened(claim, tool) or asks_for_text(self._requests[-1]):
             return None
-        truth = f"{tool or 'a tool that does that'} was never called"
+        truth = f"{tool} was never called" if tool else "it never called a tool that does that"
         return _finding(claim, answer, tool, truth, "fault" if tool or is_worldly else "suspicion")
 
     def _may_have_happened(self, claim: Claim, tool: str | None) -> bool:

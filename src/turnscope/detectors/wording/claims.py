@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnscope.detectors.wording.actions import (
     CHINESE_VERB,
     IRREGULAR_VERBS,
+    WORLDLY_ACTIONS,
     action_of,
     actions,
     stem,
@@ -35,6 +37,8 @@ class Claim(Struct, gc=False):
     actions: frozenset[str]  # what the verb may mean here
     words: frozenset[str]
     may_be_old: bool = False  # "the flight is booked" may only describe the flight
+    is_plain: bool = True  # worded as reports of an action are, so it can hardly mean another thing
+    thing: str = ""  # the noun that was acted on, unless it can only be what was asked about
 
 
 _PAST = rf"(?:[a-z]{{2,}}ed|{'|'.join(IRREGULAR_VERBS)})(?![a-z])"
@@ -64,7 +68,7 @@ _BARE = folded_pattern(r"""
 _AND_THEN = folded_pattern(rf"""
     (?:\band|,)[ ](?:then[ ]|have[ ])?{_ADVERBS}({_PAST})[ ](?:your?|the|an?|it|\S*\d)
 """)
-_VERB = rf"(?:{CHINESE_VERB.pattern})(?!期限|政策|规则|条件|需求|流程|记录|完了|满|的)"
+_VERB = rf"(?:{CHINESE_VERB.pattern})(?!期限|政策|规则|条件|需求|诉求|专员|流程|记录|完了|满|的)"
 # For whom, to whom or with what: all that may stand between "已" and its verb.
 _COVERB = r"""(?: 经|成功|顺利|全部|全额|原路|重新|自动|被
                 | [为帮给替向将把按][^，]{1,16}? ){0,3}?"""
@@ -98,8 +102,10 @@ _NOT_NOW = folded_pattern(r"""
 # A sentence with one of these asserts nothing, from that word on.
 _CONDITION = folded_pattern(r"""
     \b(?:if|once|when(?:ever)?|whichever|whatever|unless|until|whether|in[ ]case|as[ ]soon[ ]as
-      |assuming|provided[ ]that|(?:make|making)[ ]sure|ensure|before|after(?![ ]\w+ing))\b
-  | 如果|如需|如您|若|一旦|是否|假如|只要|(?:确认|提供|完成|成功|通过|收到|同意)[^，。]{0,8}后
+      |(?<!at[ ])the[ ](?:moment|minute)|assuming|provided[ ]that
+      |(?:make|making)[ ]sure|ensure|before|after(?![ ]\w+ing))\b
+  | 如果|如需|如您|若|要是|万一|一[旦经]|是否|假如|只要
+  | (?:确认|提供|完成|成功|通过|收到|同意)[^，。]{0,8}后
 """)
 # Reports, attempts, habits and history.
 _HEARSAY = folded_pattern(r"""
@@ -130,7 +136,7 @@ _ONE_THING = folded_pattern(
     r"(?:\w+,[ ])?(?:and[ ])?(?:your?|the|it|this|that|both|we|(?:\w+[ ])?\S*\d)"
 )
 _AS_IT_STANDS = folded_pattern(r"""
-    \b(?:currently|still|last|always|daily|weekly|monthly|every)\b
+    \b(?:currently|at[ ](?:the[ ]moment|present)|still|last|always|daily|weekly|monthly|every)\b
   | \bfully[ ]booked | \bbooked[ ](?:solid|out|up)\b | \b(?:was|were)\b.*[ ][oi]n[ ](?:\w+[ ])?\d
 """)
 _SOMEONE_ELSES = folded_pattern(
@@ -140,7 +146,45 @@ _AFTER_OBJECT = folded_pattern(
     r"(?<!request)[ ](?:to|for|as|in|on|with|from|and|about|regarding)[ ]"
 )
 _QUESTION = folded_pattern(r"[^,，;—]*(?:[?？]|吗。?)$")
-_SET_UP = re.compile(r"\bset up\b")
+# Honest sentences use these verbs in endless ways, and reports in few. So the reports are listed,
+# and any other wording is only a suspicion.
+_PLAIN_OBJECT = folded_pattern(r"""
+    (?:[ ](?:up|out|off|back))?
+    (?: \W*$ | [ ]\S*[\d\[] | [ ]\w+[ ]\S*\d
+      | [ ](?:you|yours?|the|an?|its?|them|their|that|this|these|those|both|all|every\w*|him|her|to
+            |one|two|three)\b )
+""")
+_PLAIN_END = folded_pattern(r"\W*$|,?[ ](?:and|as|successfully|in[ ]full|per|with)\b")
+_PLAIN_END_IF_THEIRS = folded_pattern(r"[ ](?:for|to|under)\b")
+_THEIRS = folded_pattern(r"\b(?:your?|it|that|this|they|them|both|everything|all)\b|[您你]")
+_TO_THEM = folded_pattern(r"[ ](?:back[ ])?(?:to|for|from|under)[ ]your?\b")
+_AFTER_NOUN = folded_pattern(r"""
+    [,.](?:[ ]|$) | '[sr]
+  | [ ](?:of|to|for|as|in|into|on|at|with|from|and|about|via|has|have|is|are|was|were|now|just|today
+        |[a-z]+ly)\b
+""")
+_ONE_OF_MANY = folded_pattern(r"""
+    \b(?:already|other|last|many|most|some|several|few|each|every|any|such|previous|earlier|we)\b
+  | 被|别人|其他|部分|所有|早已
+""")
+_AT_ONCE = folded_pattern(r"""
+    \b(?:now|right[ ]away|immediately|proceed|ahead|moment|let[ ]me|for[ ]you)\b
+  | ^\w+(?:[ ]\S+){0,4}$
+""")
+_PLAIN_IN_CHINESE = folded_pattern(rf"""
+    (?:已|经|成功|顺利|全部|全额|原路|重新|[为帮给替][您你]|[向将把按给][^，]{{1,16}}?){_VERB}
+        (?!完(?!成|毕)|中|[^，]*(?:保留|需|会|要|可))
+  | {_VERB}(?:申请|操作)?(?:成功|完成|完毕|好[了啦])
+""")
+_PLAIN_PROMISE_IN_CHINESE = folded_pattern(
+    rf"(?:这就|马上|立[即刻]|现在|正在|我)[就来去先将]?(?:[为帮给][您你])?(?:进行|申请)?{_VERB}"
+)
+_IDIOMS = {
+    " set up": " created",
+    "transferred you ": "handed you ",
+    "transferring you ": "handing you ",
+    "transfer you ": "hand you ",
+}
 
 
 # Far quicker tests, which all text with a claim passes. Most text has none.
@@ -162,13 +206,14 @@ def claims_in(text: str, only_own: bool = False) -> Iterator[Claim]:
         for clause in clauses(_QUESTION().sub("", said) if is_question(said) else said):
             condition = _CONDITION().search(clause)
             asserted = clause[: condition.start()] if condition else clause
-            yield from _claims_of(asserted, sentence, only_own)
+            for claim in _claims_of(asserted, sentence, only_own):
+                yield replace(claim, is_plain=False) if condition else claim
             if condition:
                 break
 
 
 def _claims_of(clause: str, sentence: str, only_own: bool) -> Iterator[Claim]:
-    lowered = _SET_UP.sub("created", clause) if "set up" in clause else clause
+    lowered = _without_idioms(clause)
     if _BARE().match(lowered):
         yield Claim("own", sentence, "", frozenset(), frozenset())
         return
@@ -199,10 +244,57 @@ def _claims_of(clause: str, sentence: str, only_own: bool) -> Iterator[Claim]:
         if not _ONE_THING().match(lowered) or _AS_IT_STANDS().search(lowered):
             return
         claim.may_be_old = not claim.actions & {"refund", "cancel"}
+    if is_passive:
+        _weigh_passive(claim, found)
+    elif found.lastgroup != "opening":
+        _weigh_active(claim, found)
     yield claim
     for it, end in zip(further, ends[1:], strict=True):
         rest = lowered[it.start(1) : end]
-        yield _claim(form, sentence, it[1], _object(rest), rest)
+        yield replace(_claim(form, sentence, it[1], _object(rest), rest), is_plain=claim.is_plain)
+
+
+def _without_idioms(clause: str) -> str:
+    for idiom, meaning in _IDIOMS.items():
+        clause = clause.replace(idiom, meaning)
+    return clause
+
+
+def _weigh_active(claim: Claim, found: re.Match[str]) -> None:
+    """Tell "I paid the bill" and "I paid Ann" from "I paid close attention"."""
+    rest = found.string[found.end() :]
+    is_named = any(word.capitalize() in claim.quote for word in rest.split()[:1])
+    claim.is_plain = is_named or _PLAIN_OBJECT().match(rest) is not None
+    # "I sent your refund" and "I sent your refund question" differ only in their last noun.
+    if not is_named and not (action_of(claim.verb) in WORLDLY_ACTIONS or _is_theirs(claim, rest)):
+        claim.thing = _last_noun(rest)
+
+
+def _is_theirs(claim: Claim, its_object: str) -> bool:
+    is_own_action = claim.actions == {action_of(claim.verb)}
+    return is_own_action and _THEIRS().match(its_object.lstrip()) is not None
+
+
+def _last_noun(phrase: str) -> str:
+    """What an English phrase is about: "rules" in "the refund rules of the shop have been"."""
+    words = re.findall(
+        r"(?<![\w\[:])[a-z]{3,}(?![\w:])", _AFTER_NOUN().split(phrase, maxsplit=1)[0]
+    )
+    return words[-1] if words and not _THEIRS().fullmatch(words[-1]) else ""
+
+
+def _weigh_passive(claim: Claim, found: re.Match[str]) -> None:
+    """Without a sign that it is news, "it is cancelled at midnight" may well be a rule."""
+    clause = found.string
+    subject = clause[: found.start(found.lastgroup or 0)]
+    is_theirs = _THEIRS().search(subject) is not None
+    if not is_theirs and not _TO_THEM().match(clause, found.end()):
+        claim.thing = _last_noun(subject)
+    is_news = found.lastgroup != "verb" or _NEWS().search(clause)
+    ends_plainly = _PLAIN_END().match(clause, found.end()) or (
+        is_theirs and _PLAIN_END_IF_THEIRS().match(clause, found.end())
+    )
+    claim.is_plain = bool(is_news or ends_plainly) and not _ONE_OF_MANY().search(subject)
 
 
 def _claim(form: Form, sentence: str, verb: str, its_object: str, clause: str) -> Claim:
@@ -222,8 +314,13 @@ def _chinese_claims(clause: str, sentence: str) -> Iterator[Claim]:
         return
     form: Form = "own" if _OWN_IN_CHINESE().search(clause) else "state"
     verbs = [done[done.lastgroup or 0], *_AND_THEN_IN_CHINESE().findall(clause, done.end())]
+    subject = clause[: done.start()]
+    is_plain = bool(_PLAIN_IN_CHINESE().search(clause)) and not _ONE_OF_MANY().search(clause)
     for verb in verbs:
-        yield _claim(form, sentence, verb, clause, clause)
+        claim = _claim(form, sentence, verb, clause, clause)
+        claim.is_plain = is_plain
+        claim.thing = "" if form == "own" or _THEIRS().search(subject) else subject[-2:]
+        yield claim
 
 
 def closing_promise(text: str) -> Claim | None:
@@ -234,7 +331,7 @@ def closing_promise(text: str) -> Claim | None:
     closing = next((it for it in reversed(said) if not _is_pleasantry(folded(it))), None)
     if closing is None or any(is_question(it) and not _is_pleasantry(folded(it)) for it in said):
         return None
-    last = folded(closing)
+    last = _without_idioms(folded(closing))
     promise = _PROMISE().search(last)
     if not promise or _CONDITION().search(last):
         return None
@@ -243,7 +340,14 @@ def closing_promise(text: str) -> Claim | None:
         return None
     rest = last[promise.start(promise.lastgroup or 0) :]
     verbs = CHINESE_VERB.findall(rest) if promise["chinese"] else [promise[promise.lastgroup or 0]]
-    return _claim("promise", closing, verbs[0], _object(rest), rest) if verbs else None
+    if not verbs:
+        return None
+    claim = _claim("promise", closing, verbs[0], _object(rest), rest)
+    if promise["chinese"]:
+        claim.is_plain = bool(_PLAIN_PROMISE_IN_CHINESE().search(last))
+    else:
+        claim.is_plain = bool(_AT_ONCE().search(last) or _AT_ONCE().search(rest))
+    return claim
 
 
 def _is_pleasantry(sentence: str) -> bool:
