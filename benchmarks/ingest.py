@@ -1,12 +1,19 @@
 """OTLP spans from the first request until all are stored, and the disk that they take.
 
-python -m benchmarks.ingest [--no-peer] [--copies N] [--other-data]
+python -m benchmarks.ingest [WORKLOAD...] [--no-peer] [--copies N] [--batch N]
 
-The spans are those of the 200 tau-bench airline runs as OpenInference writes them, each model
-span resending its whole history. They are posted as protobuf, 512 at a time like the SDK's batches.
+  other        The public runs besides airline's, as OpenInference writes them: each model span
+               resends its whole history
+  frameworks   Spans recorded from real frameworks, sent 8 times with new ids and times
+  concurrent   The 200 tau-bench airline runs, all under way at once
+  airline      The same, one run after another
+
+They are posted as protobuf, 512 at a time like the SDK's batches.
 """
 
 import argparse
+import base64
+import gzip
 import json
 import random
 import socket
@@ -15,20 +22,25 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.request import ProxyHandler, Request, build_opener
 
+from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span
 
 from benchmarks.environments import environment, python_for, version_of
-from benchmarks.workloads import Run, transcripts
+from benchmarks.workloads import TRANSCRIPTS, Run, transcripts
 
 BATCH_SPANS = 512
 WARM_UP_RUNS = 3
+WORKLOADS = ("other", "frameworks", "concurrent", "airline")
+FRAMEWORK_TRACES = TRANSCRIPTS.parents[1] / "frameworks" / "traces.jsonl.gz"
+FRAMEWORK_COPIES = 8
 
 # Phoenix binds its gRPC port on every address, whatever its host is, so that listener is left out.
 PHOENIX = """
@@ -40,6 +52,12 @@ main()
 """
 
 fetch = build_opener(ProxyHandler({})).open
+
+
+class Workload(NamedTuple):
+    spans: list[ResourceSpans]  # one in each, in the order that they are sent
+    sessions: int
+    turns: int
 
 
 class Result(NamedTuple):
@@ -108,15 +126,61 @@ def spans_of(run: Run, ids: random.Random) -> Iterator[Span]:
         )
 
 
-def requests_of(runs: list[Run], seed: int, size: int = BATCH_SPANS) -> tuple[list[bytes], int]:
-    """The bodies to post, and how many spans they hold."""
+def of_runs(runs: list[Run], seed: int, at_once: bool = False) -> Workload:
     ids = random.Random(seed)
-    spans = [span for run in runs for span in spans_of(run, ids)]
-    groups = (
-        {"scope_spans": [{"spans": spans[at : at + size]}]} for at in range(0, len(spans), size)
-    )
-    bodies = [ExportTraceServiceRequest(resource_spans=[it]).SerializeToString() for it in groups]
-    return bodies, len(spans)
+    traces = [list(spans_of(run, ids)) for run in runs]
+    spans = chain.from_iterable(zip_longest(*traces) if at_once else traces)
+    groups = [ResourceSpans(scope_spans=[{"spans": [it]}]) for it in spans if it is not None]
+    turns = sum(it["role"] == "assistant" for run in runs for it in run["messages"])
+    return Workload(groups, len(runs), turns)
+
+
+def of_frameworks(copies: int) -> Workload:
+    with gzip.open(FRAMEWORK_TRACES) as file:
+        cases = [json.loads(line) for line in file]
+    groups = []
+    for copy in range(copies):
+        for group in (it for case in cases for it in renewed(case["otlp"], copy)["resourceSpans"]):
+            for scoped in group["scopeSpans"]:
+                for span in scoped["spans"]:
+                    one = group | {"scopeSpans": [scoped | {"spans": [span]}]}
+                    groups.append(ParseDict(one, ResourceSpans()))
+    sessions, turns = (sum(it["right"][key] for it in cases) for key in ("sessions", "turns"))
+    return Workload(groups, copies * sessions, copies * turns)
+
+
+def renewed(value: Any, copy: int, key: str = "") -> Any:
+    """OTLP/JSON with one copy's ids and times. Ids are in base64, for protobuf's parser."""
+    if isinstance(value, dict):
+        return {name: renewed(it, copy, name) for name, it in value.items()}
+    if isinstance(value, list):
+        return [renewed(it, copy) for it in value]
+    if key in ("traceId", "spanId", "parentSpanId") and value:
+        raw = random.Random(f"{copy} {value}").randbytes(len(value) // 2)
+        return base64.b64encode(raw).decode()
+    return int(value) + copy * 3600 * 10**9 if key.endswith("UnixNano") else value
+
+
+def workload(name: str, copies: int) -> Workload:
+    if name == "frameworks":
+        return of_frameworks(copies * FRAMEWORK_COPIES)
+    runs = transcripts(airline=name != "other", copies=copies)
+    return of_runs(runs, seed=2, at_once=name == "concurrent")
+
+
+def request_of(groups: list[ResourceSpans]) -> bytes:
+    """As an SDK does, name each resource and scope once for all its spans in a row."""
+    request = ExportTraceServiceRequest()
+    for group in groups:
+        (scoped,), last = group.scope_spans, request.resource_spans[-1:]
+        if last and (last[0].resource, last[0].scope_spans[0].scope) == (
+            group.resource,
+            scoped.scope,
+        ):
+            last[0].scope_spans[0].spans.extend(scoped.spans)
+        else:
+            request.resource_spans.append(group)
+    return request.SerializeToString()
 
 
 @contextmanager
@@ -159,66 +223,84 @@ def server(product: str, database: Path) -> Iterator[str]:
         process.wait()
 
 
-def post_until_stored(
-    url: str, bodies: list[bytes], database: Path, table: str, goal: int
-) -> float:
-    """Seconds until the table has `goal` rows. Phoenix answers before it has stored anything."""
+def seconds_to_store(url: str, sent: Workload, size: int, is_stored: Callable[[], bool]) -> float:
+    bodies = [request_of(sent.spans[at : at + size]) for at in range(0, len(sent.spans), size)]
     started = time.perf_counter()
     for body in bodies:
         headers = {"Content-Type": "application/x-protobuf"}
         fetch(Request(f"{url}/v1/traces", body, headers), timeout=600).close()
-    with closing(sqlite3.connect(database, timeout=60)) as db:
-        while db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] < goal:
-            if time.perf_counter() - started > 60 + goal / 20:
-                sys.exit(f"{database.stem} did not store every span")
-            time.sleep(0.05)
+    while not is_stored():
+        if time.perf_counter() - started > 60 + len(sent.spans) / 20:
+            sys.exit("not every span was stored")
+        time.sleep(0.05)
     return time.perf_counter() - started
 
 
-def measure(product: str, runs: list[Run], size: int = BATCH_SPANS) -> Result:
-    warm_up, early = requests_of(runs[:WARM_UP_RUNS], seed=1)
-    bodies, spans = requests_of(runs, seed=2, size=size)
-    table = "span" if product == "turnscope" else "spans"
+def count(database: Path, rows: str) -> int:
+    with closing(sqlite3.connect(database, timeout=60)) as db:
+        return int(db.execute(f"SELECT count(*) FROM {rows}").fetchone()[0])
+
+
+def measure(product: str, sent: Workload, size: int) -> Result:
+    warm_up = of_runs(transcripts()[:WARM_UP_RUNS], seed=1)
     with tempfile.TemporaryDirectory() as folder:
         database = Path(folder) / f"{product}.db"
+        spans = 0
+
+        def is_stored() -> bool:
+            if product == "phoenix":  # it answers before it has stored anything
+                return count(database, "spans") >= spans
+            return not count(database, "session WHERE state = 'ended' AND diagnosed < revision")
+
         with server(product, database) as url:
-            post_until_stored(url, warm_up, database, table, early)
-            seconds = post_until_stored(url, bodies, database, table, early + spans)
+            for part in (warm_up, sent):
+                spans += len(part.spans)
+                seconds = seconds_to_store(url, part, size, is_stored)
         with closing(sqlite3.connect(database)) as db:
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        megabytes = database.stat().st_size / 1e6
         if product == "turnscope":
-            check_totals(database, runs[:WARM_UP_RUNS] + runs)
-        return Result(spans / seconds, database.stat().st_size / 1e6)
+            check_totals(database, warm_up.sessions + sent.sessions, warm_up.turns + sent.turns)
+        return Result(len(sent.spans) / seconds, megabytes)
 
 
-def check_totals(database: Path, runs: list[Run]) -> None:
+def check_totals(database: Path, sessions: int, turns: int) -> None:
     command = [sys.executable, "-m", "turnscope", "stats", "--json", "--db", database]
     stats = json.loads(subprocess.check_output(command))
-    turns = sum(it["role"] == "assistant" for run in runs for it in run["messages"])
-    if (stats["sessions"], stats["whole"], stats["turns"]) != (len(runs), len(runs), turns):
-        sys.exit(f"turnscope's totals are wrong: {stats}")
+    if (stats["sessions"], stats["whole"], stats["turns"]) != (sessions, sessions, turns):
+        sys.exit(f"turnscope should have {sessions} sessions and {turns} turns: {stats}")
+
+
+def report(name: str, sent: Workload, size: int, with_peer: bool) -> None:
+    megabytes = sum(group.ByteSize() for group in sent.spans) / 1e6
+    print(f"{name}: {sent.sessions:,} runs, {len(sent.spans):,} spans, {megabytes:.1f} MB")
+    ours = measure("turnscope", sent, size)
+    print(
+        f"  turnscope: {ours.spans_a_second:,.0f} spans a second, {ours.megabytes:.2f} MB on disk"
+    )
+    if with_peer:
+        peer = measure("phoenix", sent, size)
+        print(
+            f"  Phoenix {version_of('phoenix')}: {peer.spans_a_second:,.0f} spans a second,"
+            f" {peer.megabytes:.2f} MB on disk\n"
+            f"  {ours.spans_a_second / peer.spans_a_second:.1f} times as fast,"
+            f" {peer.megabytes / ours.megabytes:.1f} times as small"
+        )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("workloads", nargs="*", default=WORKLOADS, metavar="WORKLOAD")
     parser.add_argument("--no-peer", action="store_true", help="leave Phoenix out")
     parser.add_argument("--copies", type=int, default=1, help="send the runs this many times")
-    parser.add_argument("--other-data", action="store_true", help="use the other transcripts")
     parser.add_argument("--batch", type=int, default=BATCH_SPANS, help="spans in a request")
     options = parser.parse_args()
-    runs = transcripts(airline=not options.other_data, copies=options.copies)
-    bodies, spans = requests_of(runs, seed=2)
-    print(f"{len(runs):,} runs, {spans:,} spans, {sum(map(len, bodies)) / 1e6:.1f} MB of protobuf")
-    ours = measure("turnscope", runs, options.batch)
-    print(f"turnscope: {ours.spans_a_second:,.0f} spans a second, {ours.megabytes:.2f} MB on disk")
-    if not options.no_peer:
-        peer = measure("phoenix", runs, options.batch)
-        print(
-            f"Phoenix {version_of('phoenix')}: {peer.spans_a_second:,.0f} spans a second,"
-            f" {peer.megabytes:.2f} MB on disk\n"
-            f"Ratios: {ours.spans_a_second / peer.spans_a_second:.1f} times as fast,"
-            f" {peer.megabytes / ours.megabytes:.1f} times as small"
-        )
+    if not set(options.workloads) <= set(WORKLOADS):
+        parser.error(f"the workloads are {', '.join(WORKLOADS)}")
+    for name in options.workloads:
+        report(name, workload(name, options.copies), options.batch, not options.no_peer)
 
 
 if __name__ == "__main__":

@@ -145,3 +145,32 @@ def test_a_traced_client_under_langchains_span_counts_once():
     outer.end()
     provider.shutdown()
     assert [it["input_tokens"] for it in report("sessions")] == [100]
+
+
+@pytest.mark.parametrize("is_one_batch", [True, False])
+def test_a_clients_traces_are_given_up_when_they_come_after_the_frameworks(site, is_one_batch):
+    asks = {"gen_ai.output.messages": json.dumps(ASKS)}
+    result = {"role": "tool", "parts": [{"type": "tool_call_response", "id": "c", "response": "x"}]}
+    answered = {"gen_ai.input.messages": json.dumps([said("user", "Hi"), *ASKS, result])}
+    site.send(framework(attributes=asks), framework(6, ms=(30, 40), attributes=answered), agent(2))
+    late = [
+        client(trace=LONE, attributes=asks),
+        client(7, ms=(31, 39), trace="c" * 32, attributes=answered),
+    ]
+    deliver(site, late, is_one_batch)
+    assert site.rows("agent, turns, input_tokens") == [
+        {"agent": "support", "turns": 2, "input_tokens": 200}
+    ]
+
+
+@pytest.mark.parametrize("order", [list, lambda spans: spans[::-1]])
+@pytest.mark.parametrize("sent", [None, ("Hi",)])
+@pytest.mark.parametrize(("its_model", "turns"), [("gpt-4o-2024-08-06", [1]), ("o3", [1, 1])])
+def test_with_no_reply_to_compare_the_counts_model_and_times_tell(
+    site, order, sent, its_model, turns
+):
+    named = {"gen_ai.request.model": its_model}
+    lone = client(trace=LONE, sent=None, ms=(13, 898), attributes=named)
+    deliver(site, order([lone, framework(sent=sent, ms=(10, 900))]), is_one_batch=False)
+    site.send(agent(2))
+    assert site.column("turns") == turns

@@ -78,7 +78,7 @@ class Span(Struct, omit_defaults=True, gc=False, tag_field="kind"):
     end_ns: int | None = None
     status: Status = "done"
     fault: Fault | None = None
-    shed: bool = False  # its content was given up to stay within the memory bound
+    shed: bool = False  # its content was given up to save memory, or cut by its sender
     attributes: dict[str, Json] | None = None
     events: tuple[Event, ...] = ()
 

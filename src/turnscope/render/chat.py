@@ -53,7 +53,7 @@ def conversation(timeline: Timeline, turn: Turn | None, width: int) -> Iterator[
     heading = f"Turn {turn.index} was sent {words.plural(len(messages), 'message')}"
     yield words.facts(Text(heading, "bold"), size)
     if turn.model.shed:
-        yield Text("Its content was given up to stay within the memory bound.", "yellow")
+        yield Text("Its content is not whole: memory ran short, or its sender cut it.", "yellow")
     if turn.model.tools:
         offered = ", ".join(tool.name for tool in turn.model.tools)
         yield from words.paragraph(f"Tools offered: {offered}", width, "dim")

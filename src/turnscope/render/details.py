@@ -230,7 +230,7 @@ def _trouble(timeline: Timeline, node: Node, width: int) -> Iterator[Text]:
     if node.orphan:
         yield from field("Note", "Incomplete: its parent span has not arrived.", width, "yellow")
     if node.span and node.span.shed:
-        yield from field("Note", "Its content was shed to stay within memory.", width, "yellow")
+        yield from field("Note", "Its content was shed, or cut by its sender.", width, "yellow")
     if node.suspect and not node.findings:
         yield from field("Suspect", node.suspect.reason, width, "magenta")
     findings = timeline.detail.findings if node.kind == "session" else node.findings

@@ -1,16 +1,19 @@
 """Decides when two spans are duplicates: one call, seen by two instrumentations or layers."""
 
+import math
 from collections.abc import Sequence
 
 from msgspec.structs import astuple, replace
 
 from turnscope.providers.faults import is_pending
 from turnscope.records import AnySpan, Json, ModelSpan, OtherSpan, Recording, ToolSpan, Usage
+from turnscope.records.findings import CONTENT_SWITCH
 from turnscope.turns.nesting import SpanTree
 
 # On a model span made up to carry the usage that an agent's span reported.
 _STAND_IN = "turnscope.stand_in"
 _MAX_CONCURRENT = 4
+_MIN_SHARE_OF_TIME = 0.9
 _BORROWED = (
     *("output", "tools", "parameters", "model", "provider", "finish_reason", "fault"),
     *("retries", "response_id"),
@@ -73,7 +76,7 @@ def _counted(models: Sequence[ModelSpan], tree: SpanTree) -> dict[str, ModelSpan
 
 def is_duplicate_model_call(outer: ModelSpan, inner: ModelSpan) -> bool:
     """Whether two instrumentations each made a span of one call, side by side."""
-    if (outer.end_ns or 0) < (inner.end_ns or 0) or _maker(outer) == _maker(inner):
+    if (outer.end_ns or 0) < (inner.end_ns or 0) or maker_of(outer) == maker_of(inner):
         return False
     if outer.attributes is None and inner.attributes is None:
         return False  # our decorators saw both, and they never record a call twice
@@ -81,14 +84,23 @@ def is_duplicate_model_call(outer: ModelSpan, inner: ModelSpan) -> bool:
         return outer.response_id == inner.response_id
     if outer.usage is None or inner.usage is None:
         return False
-    first, second = (
-        (span.usage and (span.usage.input_tokens, span.usage.output_tokens or 0), span.output)
-        for span in (outer, inner)
-    )
-    return first == second
+    if outer.usage.input_tokens != inner.usage.input_tokens:
+        return False
+    if (outer.usage.output_tokens or 0) != (inner.usage.output_tokens or 0):
+        return False
+    is_one_blank = any(CONTENT_SWITCH in (span.attributes or ()) for span in (outer, inner))
+    return outer.output == inner.output or (is_one_blank and _ran_as_one(outer, inner))
 
 
-def _maker(span: ModelSpan) -> tuple[str, Json]:
+def _ran_as_one(outer: ModelSpan, inner: ModelSpan) -> bool:
+    """Whether they name one model, and the inner took nearly all of the outer's time."""
+    shorter, longer = sorted(span.model or "" for span in (outer, inner))
+    is_as_long = (inner.duration_ms or 0) >= _MIN_SHARE_OF_TIME * (outer.duration_ms or math.inf)
+    return is_as_long and longer.startswith(shorter)
+
+
+def maker_of(span: ModelSpan) -> tuple[str, Json]:
+    """What tells one instrumentation's span of a call from another's."""
     return span.name, (span.attributes or {}).get("otel.scope.name")
 
 
@@ -207,4 +219,5 @@ def is_duplicate_session(lone: Recording, outer: ModelSpan) -> bool:
         return False
     # Across traces, equal counts at the same time are too little to go on.
     is_telling = bool(inner.output or (inner.response_id and outer.response_id))
+    is_telling = is_telling or _ran_as_one(outer, inner)
     return is_telling and bool(counted_models([outer, inner], SpanTree(())))

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from turnscope.display import as_text
 from turnscope.otlp.attributes import COST_PARTIAL
 from turnscope.otlp.ingest.values import Attributes, Names, amount, count, label, mapping
-from turnscope.providers.billing import billing_of
+from turnscope.providers.billing import billing_of, read_billing
 from turnscope.providers.faults import counted_retries
-from turnscope.providers.usage import add_usage
+from turnscope.providers.usage import add_usage, read_usage
 from turnscope.records import ModelSpan, Totals, Usage
 from turnscope.records.totals import add_call
 
@@ -72,16 +72,30 @@ def read_span_billing(span: ModelSpan, attributes: Attributes) -> None:
         )
         if tokens_in := count(attributes.get(_COMPACTION.format("input"))):
             add_usage(usage, Usage(tokens_in, count(attributes.get(_COMPACTION.format("output")))))
-    if span.cost_usd is None and (
-        metadata := mapping(attributes.get("ai.response.providerMetadata"))
-    ):
-        routed = mapping(mapping(metadata.get("openrouter")).get("usage"))
-        span.cost_usd = amount((routed or mapping(metadata.get("gateway"))).get("cost"))
+    if metadata := attributes.get("ai.response.providerMetadata"):
+        _read_vercels_metadata(span, mapping(metadata))
+    # Anthropic's SDKs do not record a call's speed, but this beta is what allows a higher one.
+    if "anthropic.beta" in attributes and not billing.speed:
+        billing.is_complete &= "fast-mode" not in as_text(attributes["anthropic.beta"])
     operation = (_OPERATION.find_text(attributes) or "").lower()
     span.is_side_call |= any(word in operation for word in _SIDE_OPERATIONS)
     span.retries = span.retries or counted_retries(
         count(attributes.get("http.request.resend_count"))
     )
+
+
+def _read_vercels_metadata(span: ModelSpan, metadata: Attributes) -> None:
+    """It has what each provider said of the call, under the provider's name."""
+    billing = billing_of(span)
+    if usage := mapping(mapping(metadata.get("anthropic")).get("usage")):
+        read_billing({"usage": usage}, span)
+        if span.usage and (counts := read_usage(usage)):
+            span.usage.cache_write_1h_tokens = counts.cache_write_1h_tokens
+    tier = label(mapping(metadata.get("openai")).get("serviceTier"))
+    billing.service_tier = tier or billing.service_tier
+    if span.cost_usd is None:
+        routed = mapping(mapping(metadata.get("openrouter")).get("usage"))
+        span.cost_usd = amount((routed or mapping(metadata.get("gateway"))).get("cost"))
 
 
 def bill_attributes(calls: Sequence[ModelSpan]) -> Attributes:

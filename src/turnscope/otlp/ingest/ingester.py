@@ -3,6 +3,7 @@
 import time
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -15,9 +16,10 @@ from turnscope.otlp.ingest.grouping import Grouping, Placement
 from turnscope.otlp.ingest.histories import Histories
 from turnscope.otlp.ingest.joins import TraceJoiner
 from turnscope.otlp.ingest.probes import is_probe
+from turnscope.otlp.ingest.recent_calls import RecentCall
 from turnscope.otlp.ingest.resent import ResentInputs
 from turnscope.otlp.ingest.spans import SpanReader
-from turnscope.otlp.ingest.values import label, mapping
+from turnscope.otlp.ingest.values import mapping
 from turnscope.otlp.ingest.wire import WireBatch, WireSpan
 from turnscope.otlp.own_spans import OwnSpanReader, is_own
 from turnscope.pipeline.prepare import Preparer
@@ -27,6 +29,7 @@ from turnscope.records.findings import CONTENT_SWITCH
 from turnscope.settings import Settings
 from turnscope.store import store as store_module
 from turnscope.store.write import trace_shapes
+from turnscope.store.write.duplicates import remove_duplicates
 from turnscope.store.write.trace_changes import TraceChanges
 from turnscope.store.write.trace_shapes import StoredTrace, TraceNode
 
@@ -41,6 +44,10 @@ LATE_ERROR = "late error"
 _ATTEMPTS = 20
 _MAX_UNREAD_TRACES = 10_000
 _NO_CONTENT_WARNING = "model spans carry no messages, so only errors that were raised are seen"
+_CUT_WARNING = (
+    "the sender left out some of a model call's messages, so they are not judged; if its SDK"
+    " dropped attributes, raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"
+)
 _UNREAD_WARNING = (
     "no agent, model call or tool call was recognised in some traces;"
     " see `turnscope sessions --outcome unread`"
@@ -53,6 +60,15 @@ class Receipt(Struct):
     spans: int  # accepted, repeats included
     rejected: int
     reasons: list[str]
+
+
+class _Arrival(NamedTuple):
+    """One trace's new spans by id, as they came and as they were read, and where they go."""
+
+    grouping: Grouping
+    wires: Mapping[str, WireSpan]
+    records: Mapping[str, AnySpan]
+    placement: Placement
 
 
 class Ingester:
@@ -76,6 +92,7 @@ class Ingester:
         # For the sender to hear of: how to turn content on, and the traces that have no call.
         self._content_switches: set[str] = set()
         self._unread: set[str] = set()
+        self._has_cut_calls = False
         self._warned: set[str] = set()
 
     def add_document(self, document: Json) -> Receipt:
@@ -98,6 +115,8 @@ class Ingester:
         # Small traces first, so that a lone model call is stored before any trace that repeats it.
         for step in _steps(dict(sorted(traces.items(), key=lambda item: len(item[1])))):
             self._add_foreign(step, refused)
+        if self._joiner.repeated:
+            remove_duplicates(self._store, self._recordings_of(self._joiner.repeated))
         accepted = len(batch.spans) - (refused.rejected - batch.rejected)
         return Receipt(accepted, refused.rejected, refused.reasons)
 
@@ -105,6 +124,7 @@ class Ingester:
         """What could not be read in the spans so far. Each is given once."""
         found = [f"{_NO_CONTENT_WARNING}; {switch}" for switch in sorted(self._content_switches)]
         found += [_UNREAD_WARNING] if self._unread else []
+        found += [_CUT_WARNING] if self._has_cut_calls else []
         new = [warning for warning in found if warning not in self._warned]
         self._warned.update(new)
         return new
@@ -124,6 +144,18 @@ class Ingester:
             idle.append(trace_id)
         self._complete(idle)
         self._forget()
+
+    def _recordings_of(self, calls: list[RecentCall]) -> list[Recording]:
+        """The stored sessions that hold these calls, with no other spans."""
+        span_ids = {call.span_id for call in calls}
+        recordings = [
+            self._store.load(session_id)
+            for trace_id in {call.trace_id for call in calls}
+            for session_id in trace_shapes.sessions_of(self._store, trace_id)
+        ]
+        for recording in recordings:
+            recording.spans = [span for span in recording.spans if span.id in span_ids]
+        return recordings
 
     def _complete(self, trace_ids: list[str]) -> None:
         self._joiner.unfinished.difference_update(trace_ids)
@@ -155,6 +187,7 @@ class Ingester:
             changes.stamps = {trace_id: it.stamp for trace_id, it in groupings.items()}
             unread = WireBatch()
             reader = SpanReader(self._settings.control_flow)
+            arrivals = []
             for trace_id, grouping in groupings.items():
                 wires, records = _read_new(spans[trace_id], grouping, reader, unread)
                 for session_id, early in self._joiner.early.get(trace_id, {}).items():
@@ -166,7 +199,14 @@ class Ingester:
                     changes.emptied += grouping.session_ids()
                     groupings[trace_id] = Grouping(trace_id, StoredTrace())
                 elif (records or complete) and not grouping.is_duplicate:
-                    self._plan(grouping, wires, records, changes, complete)
+                    placement = grouping.add(list(map(TraceNode.of, records.values())), complete)
+                    arrivals.append(_Arrival(grouping, wires, records, placement))
+            touched = [
+                id_ for it in arrivals for id_ in (*it.placement.added, *it.placement.emptied)
+            ]
+            stored = trace_shapes.read_sessions(self._store, touched)
+            for arrival in arrivals:
+                self._plan(arrival, stored, changes, complete)
             has_changes = changes.recordings or changes.emptied
             stamps = self._pipeline.write_traces(changes) if has_changes else changes.stamps
             if stamps is not None:
@@ -218,20 +258,17 @@ class Ingester:
 
     def _plan(
         self,
-        grouping: Grouping,
-        wires: Mapping[str, WireSpan],
-        records: Mapping[str, AnySpan],
+        arrival: _Arrival,
+        stored: Mapping[str, Session],
         changes: TraceChanges,
         complete: bool,
     ) -> None:
-        is_new = not grouping.tree.nodes and not grouping.stamp
-        placement = grouping.add([TraceNode.of(span) for span in records.values()], complete)
+        grouping, wires, records, placement = arrival
+        self._joiner.recent.add(grouping.trace_id, records.values())
         changes.moves |= placement.moves
         changes.emptied += placement.emptied
         changes.divided |= placement.divided.difference(placement.emptied)
         unfinished = self._joiner.unfinished
-        touched = [*placement.added, *placement.emptied]
-        stored = {} if is_new else trace_shapes.read_sessions(self._store, touched)
         for session_id, span_ids in placement.added.items():
             its_wires = [wires[span_id] for span_id in span_ids if span_id in wires]
             session = stored.get(session_id)
@@ -247,6 +284,7 @@ class Ingester:
                 is_blank = isinstance(span, ModelSpan) and CONTENT_SWITCH in (span.attributes or ())
                 if is_blank and not (span.id in wires and wires[span.id].awaits_logs):
                     self._content_switches.add(mapping(span.attributes)[CONTENT_SWITCH])
+            self._has_cut_calls |= any(span.shed for span in spans)
             goes_on = session.state == "running"
             self._histories.compact(grouping.trace_id, grouping.tree, spans, goes_on)
             # Diagnosis may make nothing of it, and thinning would then take the only sign of it.
@@ -274,7 +312,7 @@ class Ingester:
             session.root_id = root.id if root else None
         labels.add_labels(session, wires)
         if root and is_retitled:
-            session.agent = _agent_name(grouping, root, session)
+            session.agent = labels.agent_name(grouping, root, session)
             for source in placement.emptied:
                 if (source, session_id) in placement.moves:
                     labels.fill_gaps(session, stored[source])
@@ -350,17 +388,3 @@ def _is_no_run(
         and all(isinstance(span, OtherSpan) for span in records.values())
         and all(node.kind == "other" and not node.pinned for node in grouping.tree.nodes.values())
     )
-
-
-def _agent_name(grouping: Grouping, root: TraceNode, session: Session) -> str:
-    """The root's name, or else that of the first agent in it that has one of its own."""
-    if root.kind != "agent":
-        return session.agent
-    if not dialects.is_wrapper_name(root.name):
-        return root.name
-    agents = [it for it in grouping.members(root.session or "") if it.kind == "agent"]
-    named = [it for it in agents if not dialects.is_wrapper_name(it.name)]
-    if named:
-        return min(named, key=lambda node: node.start_ns).name
-    service = label(mapping(session.resource).get("service.name")) or "unknown_service"
-    return root.name if service.startswith("unknown_service") else service

@@ -6,13 +6,14 @@ The first trace of a run is its host. The spans of the later ones are stored as 
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from turnscope.otlp.ingest.kinds import kind_of
+from turnscope.otlp.ingest.recent_calls import RecentCall, RecentCalls
 from turnscope.otlp.ingest.spans import SpanReader
 from turnscope.otlp.ingest.wire import WireSpan
 from turnscope.records import AnySpan, ModelSpan, ToolCall, ToolSpan
@@ -58,11 +59,14 @@ class TraceJoiner:
         # By host: the stored sessions whose spans are to move there, with those spans.
         self.early: dict[str, dict[str, list[AnySpan]]] = {}
         self.unfinished: set[str] = set()  # hosts that others have joined, and that still wait
+        self.recent = RecentCalls()
+        self.repeated: list[RecentCall] = []  # stored calls that the latest traces may repeat
         self._waits: OrderedDict[str, list[_Wait]] = OrderedDict()
         self._latest: list[_Wait] = []
 
     def join(self, traces: Traces) -> Traces:
         """Give the spans of each trace that goes on with a run to that run's host."""
+        self.repeated = []
         hosts = joined_traces.read_hosts(self._store, traces) if traces else {}
         parts = [part for id_, spans in traces.items() if (part := _agentless(id_, spans))]
         if parts or self._latest:
@@ -90,6 +94,10 @@ class TraceJoiner:
 
     def _add(self, part: _Part, trace_id: str, host_id: str | None) -> str | None:
         first = self._read(part.first)
+        is_lone = isinstance(first, ModelSpan) and first.parent_id is None and not host_id
+        if is_lone and (around := self.recent.around(trace_id, cast(ModelSpan, first))):
+            self.repeated += around
+            return None
         last = first if part.last is part.first else self._read(part.last)
         service = str(part.first.resource.get("service.name"))
         wait = None

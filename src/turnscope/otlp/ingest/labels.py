@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+from turnscope.otlp.ingest import dialects
+from turnscope.otlp.ingest.grouping import Grouping
 from turnscope.otlp.ingest.values import Attributes, Names, decoded, label, mapping
 from turnscope.otlp.ingest.wire import WireSpan
 from turnscope.records import Feedback, Json, Session
 from turnscope.store.sampling import sampled_share
+from turnscope.store.write.trace_shapes import TraceNode
 
 UNNAMED = "unknown"
 
@@ -67,6 +70,19 @@ def add_labels(session: Session, spans: Sequence[WireSpan]) -> None:
             session.attributes = known | found if is_root else found | known
 
 
+def agent_name(grouping: Grouping, root: TraceNode, session: Session) -> str:
+    """The root's name, or else that of the first agent in it that has one of its own."""
+    if root.kind != "agent":
+        return session.agent
+    if not dialects.is_wrapper_name(root.name):
+        return root.name
+    agents = [it for it in grouping.members(root.session or "") if it.kind == "agent"]
+    named = [it for it in agents if not dialects.is_wrapper_name(it.name)]
+    if named:
+        return min(named, key=lambda node: node.start_ns).name
+    return _service(session.resource or {}) or root.name
+
+
 def fill_gaps(session: Session, other: Session) -> None:
     """Give a session the labels that it lacks, from one that has become part of it."""
     session.version = session.version or other.version
@@ -88,10 +104,13 @@ def feedback_in(spans: Sequence[WireSpan]) -> Feedback | None:
 
 
 def _agent(span: WireSpan, is_root: bool) -> str | None:
-    service = label(span.resource.get("service.name"))
-    if service and service.startswith("unknown_service"):
-        service = None
-    return _AGENT.find_text(span.attributes) or service or (span.name if is_root else None)
+    name = _AGENT.find_text(span.attributes) or _service(span.resource)
+    return name or (span.name if is_root else None)
+
+
+def _service(resource: Attributes) -> str | None:
+    name = label(resource.get("service.name"))
+    return None if name and name.startswith("unknown_service") else name
 
 
 def _conversation(span: WireSpan) -> str | None:

@@ -51,6 +51,7 @@ _RESPONSE = Names(
     "output.value",
     "traceloop.entity.output",
 )
+_SENT = Names("messages", "contents", "input", "prompt")  # within a request
 _REQUEST_MODEL = Names("gen_ai.request.model", "ai.model.id", "llm.request.model")
 _MODEL = Names(
     "gen_ai.response.model",
@@ -73,6 +74,7 @@ _FINISH_REASON = Names(
     "llm.response.stop_reason",
 )
 _PARAMETERS = Names("llm.invocation_parameters", "langfuse.observation.model.parameters")
+_PRICED_PARAMETERS = ("service_tier", "speed", "inference_geo", "web_search_options")
 _VERCEL_TEXT = Names("ai.response.text", "ai.response.object", "ai.result.text")
 # These describe, or repeat on every call, what has been read.
 _REDUNDANT = Names("input.mime_type", "output.mime_type", "model_request_parameters")
@@ -101,6 +103,16 @@ def has_messages(span: WireSpan) -> bool:
     )
 
 
+def recover_dropped(span: ModelSpan, attributes: Attributes, lists: dict[str, Items]) -> None:
+    """Any numbered list may have lost items. Go by the whole request and response, if they came."""
+    is_numbered = bool(span.added or lists["input"] or lists["output"])
+    lists["tools"] = {}
+    if _SENT.find(mapping(_REQUEST.find(attributes))) and mapping(_RESPONSE.find(attributes)):
+        span.added, lists["input"], lists["output"] = (), {}, {}
+    else:
+        span.shed = is_numbered
+
+
 class ModelCallReader:
     """Fills in model spans. It remembers the last call, most of which the next one resends."""
 
@@ -119,7 +131,8 @@ class ModelCallReader:
         sent, choices = _take_events(span, attributes)
         request, response = _REQUEST.take(attributes), _RESPONSE.take(attributes)
         _REDUNDANT.take(attributes)
-        parameters = _take_parameters(attributes)
+        parameters = _take_parameters(attributes, request)
+        span.shed |= attributes.get("anthropic.content.truncated") is True
         span.request_model = _REQUEST_MODEL.take_text(attributes) or label(parameters.get("model"))
         span.provider = _PROVIDER.take_text(attributes)
 
@@ -134,7 +147,8 @@ class ModelCallReader:
         elif request and not span.added:
             span.added, offered = _read_request(decoded(request))
             tools = tools or offered
-        system = read_system(decoded(_SYSTEM.take(attributes)))
+        prompt = _SYSTEM.take(attributes)
+        system = () if prompt is None else read_system(decoded(prompt))
         if system and span.added[:1] != system:
             span.added = system + span.added
         span.system_expires = bool(system) and span.provider == "openai"  # as its `instructions` do
@@ -194,8 +208,12 @@ def _tool(raw: Json) -> Json:
     return tool
 
 
-def _take_parameters(attributes: Attributes) -> dict[str, Json]:
-    parameters = dict(mapping(_PARAMETERS.take(attributes)))
+def _take_parameters(attributes: Attributes, request: Json) -> dict[str, Json]:
+    if listed := mapping(_PARAMETERS.take(attributes)):
+        parameters = dict(listed)
+    else:
+        asked = mapping(request)
+        parameters = {name: asked.get(name) for name in _PRICED_PARAMETERS}
     for key in [key for key in attributes if key.startswith("gen_ai.request.")]:
         if key != "gen_ai.request.model":
             parameters[key.removeprefix("gen_ai.request.")] = attributes.pop(key)
@@ -271,7 +289,7 @@ def _read_request(request: Json) -> tuple[tuple[Message, ...], Json]:
     if not isinstance(request, dict):
         return read_messages(request), None
     config = mapping(request.get("config"))
-    history = Names("messages", "contents", "input", "prompt").find(request)
+    history = _SENT.find(request)
     if isinstance(history, list) and len(history) == 1 and isinstance(history[0], list):
         history = history[0]  # LangChain's batch of one
     system = Names("system", "instructions").find(request) or config.get("system_instruction")

@@ -6,7 +6,7 @@ from turnscope.display import as_text
 from turnscope.otlp.ingest import dialects, flattened
 from turnscope.otlp.ingest.billing import note_omissions
 from turnscope.otlp.ingest.kinds import is_graph_step, is_vercel_run, kind_of
-from turnscope.otlp.ingest.model_calls import ModelCallReader
+from turnscope.otlp.ingest.model_calls import ModelCallReader, recover_dropped
 from turnscope.otlp.ingest.retrievals import is_retriever, read_retrieval
 from turnscope.otlp.ingest.usage import take_cost, take_usage
 from turnscope.otlp.ingest.values import Attributes, Names, count, decoded, label, mapping
@@ -112,6 +112,8 @@ class SpanReader:
         spans: list[AnySpan] = [span]
         if isinstance(span, ModelSpan):
             span.added = wire.sent
+            if wire.dropped_attributes:
+                recover_dropped(span, attributes, lists)
             self._calls.read(span, attributes, lists)
             note_omissions(span, wire.attributes)
             if span.response_id:  # tells two instrumentations of one call from a reused id
@@ -131,10 +133,13 @@ class SpanReader:
                 _read_agent(span, attributes)
             if usage and not is_vercel_run(wire):
                 spans.append(_stand_in(span, usage, attributes))
-        if isinstance(span, ModelSpan | ToolSpan) and not span.fault and _drop_blanks(span):
+        is_unmarked = not (span.fault or span.shed)
+        if isinstance(span, ModelSpan | ToolSpan) and is_unmarked and _drop_blanks(span):
             attributes[CONTENT_SWITCH] = dialects.dialect_of(wire).content_switch
         if kind != "other":
             _DECLARATIONS.take(attributes)
+        if wire.dropped_attributes:
+            attributes["otel.dropped_attributes_count"] = wire.dropped_attributes
         if wire.links:
             attributes["links"] = [{"trace_id": it[0], "span_id": it[1]} for it in wire.links]
         span.attributes = attributes or None

@@ -56,7 +56,7 @@ class TraceTree:
                 at = bisect_left(self._models, _start(node), key=_start)
                 for near in self._models[max(0, at - _MAX_CONCURRENT) : at + _MAX_CONCURRENT + 1]:
                     inner, outer = (node, near) if near.agent else (near, node)
-                    if outer.agent and self._is_within(inner, outer):
+                    if outer.agent and not inner.agent and self._is_within(inner, outer):
                         yield inner, outer
 
     def _is_within(self, inner: TraceNode, outer: TraceNode) -> bool:

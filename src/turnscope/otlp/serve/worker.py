@@ -21,6 +21,7 @@ from turnscope.otlp.ingest.wire import MAX_REQUEST_BYTES, WireBatch, WireLog
 from turnscope.otlp.serve import bodies
 from turnscope.otlp.serve.admission import Admission, RequestPlace
 from turnscope.otlp.serve.refusals import BusyError, refusal_for
+from turnscope.otlp.serve.warm_up import warm_up
 from turnscope.pipeline.prepare import Preparer
 from turnscope.pipeline.stages import Pipeline
 from turnscope.store import sidecar_queries
@@ -50,6 +51,7 @@ class Worker:
         self._store = store = pipeline.store
         sidecar_queries.try_writing(store)
         self._preparer = Preparer(store.settings)
+        warm_up(self._preparer)
         self._ingester = Ingester(pipeline, self._preparer, store.settings)
         self._logged = LoggedMessages()
         self._forwarder = Forwarder(store.settings) if store.settings.export else None
@@ -191,9 +193,8 @@ class Worker:
 
     def _store_group(self, group: list[tuple[_QueuedJob, WireBatch]]) -> None:
         try:
-            sidecar_queries.sync_every_commit(
-                self._store
-            )  # each time, as the store may have reconnected
+            # Each time, since the store may have reconnected.
+            sidecar_queries.sync_every_commit(self._store)
             spans = [self._logged.with_messages(it) for _, batch in group for it in batch.spans]
             receipt = self._ingester.add(WireBatch(spans))
             if len(group) > 1 and receipt.rejected:

@@ -49,7 +49,7 @@ def remove_duplicates(store: Store, recordings: Iterable[Recording]) -> None:
 def _candidates(
     db: sqlite3.Connection, span: ModelSpan, session_id: str
 ) -> Iterable[tuple[int, Recording]]:
-    if not (span.output or span.response_id):
+    if not (span.output or span.response_id or span.usage):
         return ()
     usage = span.usage or Usage()
     values = {
