@@ -21,7 +21,7 @@ from turnscope.redaction.people.known import KINDS, People, might_come_back, voc
 from turnscope.redaction.people.spellings import name_words
 from turnscope.redaction.rules.rule import compiled
 from turnscope.redaction.scanner import Scanner
-from turnscope.redaction.sieve import matcher
+from turnscope.redaction.sieve import matching
 from turnscope.redaction.values import encodable, encodable_text, shortened
 from turnscope.settings import Settings
 
@@ -132,7 +132,7 @@ class Content:
     def recalls(self, text: str, memory: Memory) -> bool:
         """Whether a value that the session has hidden might be in `text`."""
         texts = [text]
-        if matcher(pieces.TRIGGER)(text.encode()):
+        if matching(text, pieces.TRIGGER):
             texts += [pieces.joined(text, run) for run in pieces.runs(text)]
         return any(
             (memory.markers and memory.is_in(it))

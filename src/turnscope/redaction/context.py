@@ -13,28 +13,20 @@ from turnscope.redaction.people import keyed, keys, known, records
 from turnscope.redaction.people.spellings import name_words
 from turnscope.redaction.rules import Hit, columns, formats
 from turnscope.redaction.rules.rule import compiled
-from turnscope.redaction.sieve import Sieve
-from turnscope.redaction.triggers import Plan
+from turnscope.redaction.triggers import Plan, Triggers
 
-_KEYS, _BARE_KEYS, _INTRODUCTIONS, _TABLES, _ROWS, _FORMATS, _ESCAPED, PIECES = range(8)
+PIECES = "pieces"
 # Every text is searched for the first of each pair, so that one is short and has few repeats.
-_SIGNS = Sieve(
-    {
-        _KEYS: (keys.HINT, keyed.KEY_TRIGGER),
-        _BARE_KEYS: (keyed.BARE_TRIGGER, records.TRIGGER),
-        _INTRODUCTIONS: (keyed.INTRODUCTION_TRIGGER,),
-        _TABLES: (keyed.TABLE_HINT, keyed.TABLE_TRIGGER),
-        _ROWS: (keyed.ROWS_HINT, keyed.ROWS_TRIGGER),
-        _FORMATS: (formats.HINT, formats.TRIGGER),
-        _ESCAPED: (keys.ESCAPED_HINT,),
-        PIECES: (pieces.HINT, pieces.TRIGGER),
-    }
-)
-
-
-def signs_in(text: str) -> frozenset[int]:
-    """Which of the ways to read a whole text are worth trying."""
-    return _SIGNS.passed(text.encode())
+SIGNS = {
+    "keys": (keys.HINT, keyed.KEY_TRIGGER),
+    "bare keys": (keyed.BARE_TRIGGER, records.TRIGGER),
+    "introductions": (keyed.INTRODUCTION_TRIGGER,),
+    "tables": (keyed.TABLE_HINT, keyed.TABLE_TRIGGER),
+    "rows": (keyed.ROWS_HINT, keyed.ROWS_TRIGGER),
+    "formats": (formats.HINT, formats.TRIGGER),
+    "escaped keys": (keys.ESCAPED_HINT,),
+    PIECES: (pieces.HINT, pieces.TRIGGER),
+}
 
 
 def _in_its_string(json: str, edit: Edit) -> Edit:
@@ -51,42 +43,45 @@ class ContextReader:
         self,
         markers: Markers,
         names: KeyNames,
+        triggers: Triggers,
         kinds_off: Collection[str],
         is_allowed: Callable[[str], bool],
         hide: Callable[[str, Learned, str], str],
     ) -> None:
         self._markers = markers
         self._names = names
+        self._triggers = triggers
         self._kinds_off = kinds_off
         self._is_allowed = is_allowed
         self._hide = hide
         self._kind_of = lru_cache(maxsize=1024)(self._kind_of_key)
         self._marked = lru_cache(maxsize=1024)(self._mark)
 
-    def edits(self, text: str, plan: Plan, signs: frozenset[int], learned: Learned) -> list[Edit]:
+    def edits(self, text: str, plan: Plan, learned: Learned) -> list[Edit]:
         """Mask people, and the secrets of some formats."""
+        signs = plan.signs
         if signs == {PIECES}:
             return []
         flat = Flattened(text)
-        has_look_alikes = plan.has_look_alikes or _ESCAPED in signs
-        if _ESCAPED in signs:
-            signs = signs_in(flat.text)
+        has_look_alikes = plan.has_look_alikes or "escaped keys" in signs
+        if "escaped keys" in signs:
+            signs = self._triggers.whole_plan(flat.text).signs
         if not signs:
             return []
         view = fold(flat.text) if has_look_alikes else flat.text
         view = self._markers.blank(view) if plan.has_markers else view
         hits: list[Hit] = []
-        if _KEYS in signs or _BARE_KEYS in signs:
+        if "keys" in signs or "bare keys" in signs:
             hits += keyed.in_fields(view, self._kind_of)
-        if _INTRODUCTIONS in signs:
+        if "introductions" in signs:
             hits += keyed.in_introductions(view)
-        if _TABLES in signs or _ROWS in signs:
+        if "tables" in signs or "rows" in signs:
             hits += keyed.in_tables(view, self._kind_of, columns.cells)
-        if _ROWS in signs:
+        if "rows" in signs:
             hits += keyed.in_tables(
                 view, self._kind_of, columns.bracketed_cells, columns.aligned_cells
             )
-        if _FORMATS in signs:
+        if "formats" in signs:
             hits += [hit for hit in formats.secrets(view) if "\x1a" not in view[hit[0] : hit[1]]]
         hits = [
             (start, end, kind)
@@ -95,7 +90,7 @@ class ContextReader:
         ]
         learned += known.worth_learning(flat.text, hits)
         edits = flat.in_source(self._edits_of(flat.text, hits, learned))
-        if _FORMATS in signs and text.startswith(('{"', '["')):
+        if "formats" in signs and text.startswith(('{"', '["')):
             edits = [_in_its_string(text, edit) for edit in edits]
         return [quoted_if_a_field(text, it) if text[it[0]].isdigit() else it for it in edits]
 

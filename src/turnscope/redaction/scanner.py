@@ -50,10 +50,10 @@ class Scanner:
         # The hidden names stay out of the triggers, so that every tool shares one RE2 set.
         names = assignments.trigger(KeyNames(settings.redact_keys, (), ()).spoken_endings)
         names += f"|{literals.TRIGGER}"
-        self._triggers = Triggers(names, self.markers.pattern, user_rules)
+        self._triggers = Triggers(names, self.markers.pattern, user_rules, context.SIGNS)
         self._off = frozenset(settings.redact_off)
         self.context = ContextReader(
-            self.markers, self._names, self._off, self._is_allowed, self._hide
+            self.markers, self._names, self._triggers, self._off, self._is_allowed, self._hide
         )
         self._anchored = any(map(_is_anchored, patterns.values()))
         allowed = "|".join(
@@ -67,10 +67,10 @@ class Scanner:
 
         The values that keys gave away are added to `learned`.
         """
-        plan, signs = self._triggers.plan(text), context.signs_in(text)
-        if plan is NOTHING and not (signs or memory or self._hides):
+        plan = self._triggers.whole_plan(text)
+        if plan is NOTHING and not (memory or self._hides):
             return text, False
-        has_pieces = context.PIECES in signs
+        has_pieces = context.PIECES in plan.signs
         if has_pieces:
             edits = [
                 edit
@@ -79,7 +79,7 @@ class Scanner:
             ]
             text = apply(text, sorted(edits))
         secrets = memory if memory and memory.markers else None
-        edits = self._in_whole(text, plan, signs, secrets, learned)
+        edits = self._in_whole(text, plan, secrets, learned)
         return self._edited(text, edits, "", secrets, learned) if edits else text, has_pieces
 
     def identifier(self, text: str) -> str:
@@ -87,9 +87,9 @@ class Scanner:
         return self._edited(text, self._edits(text, "id", None, [], 0), "id", None, [])
 
     def _in_whole(
-        self, text: str, plan: Plan, signs: frozenset[int], memory: Memory | None, learned: Learned
+        self, text: str, plan: Plan, memory: Memory | None, learned: Learned
     ) -> list[Edit]:
-        in_context = self.context.edits(text, plan, signs, learned) if signs else None
+        in_context = self.context.edits(text, plan, learned) if plan.signs else None
         if not (plan.rules or plan.has_names or plan.has_escapes or plan.has_look_alikes):
             plan = NOTHING
         edits = self._edits(text, "", memory, learned, 0, plan)
@@ -105,8 +105,7 @@ class Scanner:
         self, text: str, run: pieces.Run, memory: Memory | None, learned: Learned
     ) -> list[Edit]:
         whole = pieces.joined(text, run)
-        plan, signs = self._triggers.plan(whole), context.signs_in(whole)
-        edits = self._in_whole(whole, plan, signs, memory, learned)
+        edits = self._in_whole(whole, self._triggers.whole_plan(whole), memory, learned)
         known = Memory([*(memory.since(0) if memory else ()), *learned]) if learned else memory
         if known and known.people:
             edits = merged([*edits, *self.context.recalled(whole, known.people)])

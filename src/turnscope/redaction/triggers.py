@@ -1,57 +1,79 @@
 """Tells which rules could match a text. Most texts stop here."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from turnscope.redaction.escapes import ESCAPE_TRIGGER, LOOK_ALIKES
 from turnscope.redaction.rules import RULES, Rule
-from turnscope.redaction.sieve import Sieve
+from turnscope.redaction.sieve import Labels, Sieve
 
 
-class Plan(NamedTuple):
+class Plan(Struct, frozen=True, gc=False):
     """What is worth doing with one text."""
 
-    rules: tuple[Rule, ...]
-    has_names: bool
-    has_escapes: bool
-    has_look_alikes: bool
-    has_markers: bool
-    reads_layers: bool  # it finds values that can hold backslashes of their own
+    rules: tuple[Rule, ...] = ()
+    has_names: bool = False
+    has_escapes: bool = False
+    has_look_alikes: bool = False
+    has_markers: bool = False
+    reads_layers: bool = False  # it finds values that can hold backslashes of their own
+    signs: Labels = frozenset()  # of what only a whole text gives away
 
 
-NOTHING = Plan((), False, False, False, False, False)
-# The numbers of the patterns that are no rule's. A rule has its place in the list of them.
-_NAMES, _ESCAPES, _LOOK_ALIKES, _MARKERS = range(-4, 0)
+NOTHING = Plan()
 
 
 class Triggers:
-    def __init__(self, names: str, markers: str, user_rules: Sequence[Rule]) -> None:
+    """`signs` has the patterns that must all match for each of a plan's signs."""
+
+    def __init__(
+        self,
+        names: str,
+        markers: str,
+        user_rules: Sequence[Rule],
+        signs: Mapping[str, Sequence[str]],
+    ) -> None:
         self._rules = (*user_rules, *RULES)
-        chains = {
-            _NAMES: [names],
-            _ESCAPES: [ESCAPE_TRIGGER],
-            _LOOK_ALIKES: [LOOK_ALIKES],
-            _MARKERS: [markers],
+        self._signs = frozenset(signs)
+        chains: dict[Hashable, Sequence[str]] = {
+            "names": [names],
+            "escapes": [ESCAPE_TRIGGER],
+            "look-alikes": [LOOK_ALIKES],
+            "markers": [markers],
         }
+        chains.update(signs.items())
         for place, rule in enumerate(self._rules):
             chains[place] = [it for it in (rule.hint, rule.trigger, rule.cues) if it is not None]
-        # Rules with hints or cues read a text only once it is plain, and it has a new plan by then.
-        self._passed = Sieve(chains, trusting=(_ESCAPES, _LOOK_ALIKES)).passed
+        # The two share their first pass, and so the states that RE2 has built for it.
+        self._in_whole = Sieve(chains, self._waiting)
+        self._in_part = Sieve(chains, lambda passed: {*self._waiting(passed), *signs})
         self._plan_of = lru_cache(maxsize=1024)(self._new_plan)
 
-    def plan(self, text: str) -> Plan:
-        passed = self._passed(text.encode())
-        return self._plan_of(passed) if passed else NOTHING
+    def whole_plan(self, text: str) -> Plan:
+        passed = self._in_whole.passed(text.encode())
+        return self._plan_of(passed, True) if passed else NOTHING
 
-    def _new_plan(self, passed: frozenset[int]) -> Plan:
-        rules = [self._rules[place] for place in sorted(passed) if place >= 0]
+    def plan(self, text: str) -> Plan:
+        """For one string or one layer of a text, where signs do not count."""
+        passed = self._in_part.passed(text.encode())
+        return self._plan_of(passed, False) if passed else NOTHING
+
+    def _waiting(self, passed: Labels) -> Collection[int]:
+        """Rules with hints or cues read a text only once it is plain, and has a new plan."""
+        return range(len(self._rules)) if passed & {"escapes", "look-alikes"} else ()
+
+    def _new_plan(self, passed: Labels, is_whole: bool) -> Plan:
+        rules = [rule for place, rule in enumerate(self._rules) if place in passed]
         last_of_group = {rule.group or rule.find: rule for rule in rules}
-        return Plan(
+        plan = Plan(
             rules=tuple(last_of_group.values()),
-            has_names=_NAMES in passed,
-            has_escapes=_ESCAPES in passed,
-            has_look_alikes=_LOOK_ALIKES in passed,
-            has_markers=_MARKERS in passed,
-            reads_layers=_NAMES in passed or any(rule.raw for rule in rules),
+            has_names="names" in passed,
+            has_escapes="escapes" in passed,
+            has_look_alikes="look-alikes" in passed,
+            has_markers="markers" in passed,
+            reads_layers="names" in passed or any(rule.raw for rule in rules),
+            signs=passed & self._signs if is_whole else frozenset(),
         )
+        return NOTHING if plan == NOTHING else plan

@@ -11,7 +11,7 @@ from turnscope.redaction.people.keys import BARE_ADDRESS, BARE_NAME, BIRTH_DATE,
 from turnscope.redaction.people.spellings import DATE, street_lines
 from turnscope.redaction.rules import columns
 from turnscope.redaction.rules.rule import Hit, compiled
-from turnscope.redaction.sieve import matcher
+from turnscope.redaction.sieve import matching
 
 _SIGN = (
     r"""["'*\]]{0,3} ?(?:=>|[:=：])(?:\*\*)?|>|(?: [\w:]+="[^"<>]*")>| is:? | on |[是为]"""
@@ -165,7 +165,7 @@ def _has_both_parts(text: str, place: int) -> bool:
 
 def _fields(text: str) -> list[re.Match[str]]:
     """The places where a stem leads on to a sign, in order."""
-    stems = [(keys.STEMS[it], r"\w{0,24}+") for it in matcher(*keys.STEMS)(text.encode())]
+    stems = [(keys.STEMS[it], r"\w{0,24}+") for it in matching(text, *keys.STEMS)]
     if not text.isascii():
         stems.append((f"[{keys.CHINESE_STEMS}]", r"\w{0,8}?"))  # the sign can be a letter too
     by_end = {}

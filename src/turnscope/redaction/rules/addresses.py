@@ -3,7 +3,7 @@
 import ipaddress
 from collections.abc import Iterator
 
-from turnscope.redaction.rules.rule import DIGITS, UNSPACED, Hit, Rule, compiled
+from turnscope.redaction.rules.rule import UNSPACED, Hit, Rule, compiled
 
 # Letters and vowel signs of the scripts that put spaces between words.
 _LETTER = "A-Za-z0-9\u00c0-\u024f\u0370-\u0dff\u10a0-\u10ff\u1e00-\u1eff"
@@ -135,7 +135,7 @@ def _home_folders(text: str) -> Iterator[Hit]:
 RULES = (
     Rule(r"@[^\s@]", _emails),
     Rule(_AT, _spelled_out_emails),
-    Rule(r"\d\.\d+\.\d+\.\d", _ipv4s, hint=DIGITS),
+    Rule(r"\d\.\d+\.\d+\.\d", _ipv4s),
     Rule(r"[0-9A-Fa-f]::|::[0-9A-Fa-f]|(?::[0-9A-Fa-f]+){6}", _ipv6s),
     Rule(r"/(?:home|Users)/|:[\\/]+(?i:users|documents and)", _home_folders, raw=True),
 )

@@ -10,7 +10,7 @@ from itertools import pairwise
 from turnscope.redaction.rules import cues
 from turnscope.redaction.rules.columns import Columns
 from turnscope.redaction.rules.rule import DIGITS, Hit, Rule, compiled
-from turnscope.redaction.sieve import matcher
+from turnscope.redaction.sieve import matching
 
 _GAP = r"(?:[ .\-/]|/ |  | [-/] |[ .-]?\(|\)[ .-]?)"
 # The look-ahead spares the many gaps being tried where none can start.
@@ -194,7 +194,7 @@ def _needs_a_cue(text: str, start: int, end: int) -> bool:
 
 def _may_have_cue(text: str, start: int, end: int) -> bool:
     """Much faster than reading the words, which few numbers need."""
-    return bool(matcher(_CUES)(text[max(0, start - cues.REACH_CHARS) : end + 32].encode()))
+    return bool(matching(text[max(0, start - cues.REACH_CHARS) : end + 32], _CUES))
 
 
 _TAIL = r" \d\d?(?=:\d| ?[AaPp][Mm])| 24/7| \(\d{1,4}+(?!\)[ .-]?\d)"

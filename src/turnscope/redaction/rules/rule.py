@@ -10,7 +10,7 @@ Hit: TypeAlias = tuple[int, int, str]  # start, end and kind
 # Scripts that put no space between a word and the value after it.
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 # The hint of the rules that count digits, which would multiply the states of the first pass.
-DIGITS = r"\d[ .\-/()]*\d"
+DIGITS = r"(?:\d[ .\-/()]*){4}\d|[A-Za-z]\d\d[ -]?[A-Za-z]"
 
 
 class Rule(NamedTuple):
