@@ -81,6 +81,14 @@ def test_a_request_for_a_model_to_a_path_that_is_not_listed(path, is_partial, lo
     logged.clear()
 
 
+def test_a_function_that_cannot_parse_its_reply_was_billed_for_it():
+    with ts.session("desk"):
+        with pytest.raises(json.JSONDecodeError):
+            ts.llm(lambda prompt: json.loads("Sure!"))("Give me JSON")
+        ts.llm(lambda prompt: ts.report_usage(cost_usd=0.5))("Hi")
+    assert bill() == (0.5, True)
+
+
 def test_a_call_that_is_under_way_when_its_process_is_killed():
     source = """
 import signal, turnscope as ts

@@ -16,8 +16,8 @@ _BEDROCK_MODEL = r"/model/(?P<model>.+)/"
 
 # These name a model, and do not run it or are not billed.
 _FREE = re.compile(
-    r"tokens(:\w+)?$|tokeni[sz]|moderations|/(assistants|agents|client_secrets|sessions|deployments)\b"
-    r"|/api/(show|pull|push|create|copy|embed)$",
+    r"tokens(:\w+)?$|tokeni[sz]|moderations|sessions$|client_secrets$"
+    r"|/(assistants|agents|v1/deployments)\b|/api/(show|pull|push|create|copy|embed)$",
     re.IGNORECASE,
 )
 

@@ -25,6 +25,10 @@ _ANTHROPIC_KEYS = {
 }
 
 
+class RawEvent(bytes):
+    """One event of an HTTP response, as JSON."""
+
+
 class ChunkReader(Protocol):
     """Makes a reply of chunks that are plain data."""
 
@@ -68,8 +72,9 @@ class Chunks:
         self._end_stretch()
         if len(self._unread) >= _MAX_UNREAD:
             self._read(self._reader)
-        is_raw = kind == GOOGLE_RESPONSE
-        self._unread.append(decoded_within_bounds(body_of(item) or b"") if is_raw else _copy(item))
+        if kind == GOOGLE_RESPONSE:
+            item = RawEvent(body_of(item) or b"")
+        self._unread.append(decoded_within_bounds(item) if type(item) is RawEvent else _copy(item))
         if place and type(text) is str:
             self._place = place
             self._text.write(text)

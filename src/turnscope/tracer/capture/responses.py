@@ -10,10 +10,12 @@ from turnscope.tracer.capture.snapshot import Snapshot
 
 GOOGLE_RESPONSE = "HttpResponse"  # has a reply or a chunk as JSON text in `body`
 GATEWAY_TIMEOUTS = (504, 524)
-# As httpx, urllib3, aiohttp and websockets name a connection that broke after a request was sent.
-_BROKEN_REPLIES = (
+_LOST_REPLIES = (
+    # A connection that broke after the request was sent: httpx, urllib3, aiohttp and websockets.
     *("ReadError", "RemoteProtocolError", "DecodingError", "ProtocolError", "ConnectionResetError"),
     *("ServerDisconnectedError", "ClientPayloadError", "ConnectionClosedError"),
+    # A reply that came, and could not be parsed.
+    *("JSONDecodeError", "ValidationError", "OutputParserException", "KeyError", "IndexError"),
 )
 _MAX_CAUSES = 5
 
@@ -29,10 +31,10 @@ def body_of(response: object) -> bytes | None:
     return body if type(body) is bytes else None
 
 
-def decoded(body: bytes) -> Json:
+def decoded(body: bytes | str) -> Json:
     """JSON as data, and anything else as text."""
     value = decode_or_keep(body)
-    return body.decode(errors="replace") if value is body else value
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def decoded_within_bounds(body: bytes) -> Json:
@@ -43,12 +45,12 @@ def decoded_within_bounds(body: bytes) -> Json:
 
 
 def is_reply_lost(failure: Any) -> bool:
-    """Whether an error or a response shows that a request got through, and its reply did not."""
+    """Whether an error or a response shows that a request got through, and its reply was lost."""
     with contextlib.suppress(Exception):  # an error may be of any class
         if getattr(getattr(failure, "response", failure), "status_code", None) in GATEWAY_TIMEOUTS:
             return True
         for _ in range(_MAX_CAUSES):
-            if type(failure).__name__ in _BROKEN_REPLIES:
+            if type(failure).__name__ in _LOST_REPLIES:
                 return True
             failure = failure.__cause__ or failure.__context__
     return False

@@ -5,6 +5,7 @@ from typing import Any
 
 from turnscope.errors import warn_once
 from turnscope.records import Json
+from turnscope.tracer.capture.chunks import RawEvent
 from turnscope.tracer.capture.model_calls import ModelCall
 from turnscope.tracer.capture.requests import SideCall, UnreadCall, open_request
 from turnscope.tracer.capture.responses import decoded
@@ -38,7 +39,7 @@ class _CallSite:
         http = service.operation_model(operation).http
         path = http["requestUri"].replace("{modelId}", str(fields.get("modelId")))
         if isinstance(body := fields.get("body"), str | bytes):  # InvokeModel's is JSON
-            sent = decoded(body.encode() if isinstance(body, str) else body)
+            sent = decoded(body)
             if isinstance(sent, dict):
                 fields = sent | {name: fields[name] for name in _PRICED if name in fields}
         if call := open_request(client.meta.endpoint_url + path, fields, http["method"]):
@@ -71,7 +72,7 @@ class _ChunkWatch(Watch):
 
     def feed(self, item: Any) -> None:
         data = item.get("chunk", {}).get("bytes") if isinstance(item, dict) else None
-        super().feed(item if data is None else decoded(data))
+        super().feed(item if data is None else RawEvent(data))
 
 
 def _follow_reading(call: ModelCall, body: Any) -> None:
@@ -82,7 +83,8 @@ def _follow_reading(call: ModelCall, body: Any) -> None:
         piece = watch.run(read, (amt,))
         held.extend(piece)
         if amt is None or (amt and not piece):
-            call.finish(decoded(bytes(held)))
+            call.take_body(bytes(held))
+            call.finish(None)
             held.clear()
         watch.left()
         return piece

@@ -7,6 +7,7 @@ from typing import Any
 
 from turnscope.errors import warn_once
 from turnscope.records import Fault
+from turnscope.tracer.capture.chunks import RawEvent
 from turnscope.tracer.capture.model_calls import ModelCall
 from turnscope.tracer.capture.requests import UnreadCall
 from turnscope.tracer.capture.responses import GATEWAY_TIMEOUTS, decoded
@@ -31,7 +32,7 @@ def settle_response(call: ModelCall, response: Any) -> Any:
 def note_gateway_cost(call: ModelCall, header: Callable[[str], str | None]) -> None:
     """Take the cost that LiteLLM's proxy states in a header of its response."""
     if call.provider is None and (cost := header("x-litellm-response-cost")):
-        call.note_cost(decoded(cost.encode()))
+        call.note_cost(decoded(cost))
 
 
 def stop_on_close(response: Any, watch: Watch) -> None:
@@ -158,11 +159,11 @@ class BodyReader:
             *lines, self._held = self._held.split(b"\n")
             for line in lines:
                 if line.startswith((b"data:", b"{")):
-                    data = bytes(line.removeprefix(b"data:").strip())
+                    data = RawEvent(line.removeprefix(b"data:").strip())
                     if data == b"[DONE]":  # an SDK reads no further
                         self._complete = True
                     else:
-                        self._watch.feed(decoded(data))
+                        self._watch.feed(data)
 
     def _split_frames(self, piece: bytes) -> None:
         """Bedrock's binary events. Whoever asks for them has botocore, to sign the request."""
@@ -174,7 +175,7 @@ class BodyReader:
             kind = frame.headers.get(":event-type") or frame.headers.get(":exception-type", "")
             fields = decoded(frame.payload)
             if kind == "chunk":  # the model's own event
-                self._watch.feed(decoded(base64.b64decode(fields["bytes"])))
+                self._watch.feed(RawEvent(base64.b64decode(fields["bytes"])))
             else:
                 self._watch.feed({kind: fields})
 

@@ -38,55 +38,29 @@ SDK_METHODS: dict[tuple[str, str], dict[str, Wrap]] = {
     ("botocore.client", "BaseClient"): {"_make_api_call": bedrock_clients.traced_call},
 }
 
+# The classes whose `connect` opens a WebSocket, by module.
+_RESPONSES_SOCKETS = dict.fromkeys(
+    ("openai.resources.responses.responses", "openai.resources.beta.responses.responses"),
+    "Responses AsyncResponses",
+)
+_REALTIME_SOCKETS = {
+    "openai.resources.realtime.realtime": "Realtime AsyncRealtime",
+    "openai.resources.beta.realtime.realtime": "Realtime AsyncRealtime",
+    "openai.resources.realtime.translations.translations": "Translations AsyncTranslations",
+    "openai.resources.live.live": "Live AsyncLive",
+    "google.genai.live": "AsyncLive",
+    "google.genai.live_music": "AsyncLiveMusic",
+    "google.genai._gaos.google_genai": "AsyncGeminiNextGenInteractions",
+}
+_INTERACTIONS = "google.genai._gaos.basesdk"
+
 # Parts of a client that reach the provider by themselves. They are slow to import and are made
 # on first use, so their classes are traced: module, classes, method, and with what.
 _PARTS: tuple[tuple[str, str, str, Wrap], ...] = (
-    (
-        "openai.resources.responses.responses",
-        "Responses AsyncResponses",
-        "connect",
-        sockets.traced_connection,
-    ),
-    (
-        "openai.resources.beta.responses.responses",
-        "Responses AsyncResponses",
-        "connect",
-        sockets.traced_connection,
-    ),
-    (
-        "openai.resources.realtime.realtime",
-        "Realtime AsyncRealtime",
-        "connect",
-        sockets.unread_connection,
-    ),
-    (
-        "openai.resources.beta.realtime.realtime",
-        "Realtime AsyncRealtime",
-        "connect",
-        sockets.unread_connection,
-    ),
-    (
-        "openai.resources.realtime.translations.translations",
-        "Translations AsyncTranslations",
-        "connect",
-        sockets.unread_connection,
-    ),
-    ("openai.resources.live.live", "Live AsyncLive", "connect", sockets.unread_connection),
-    ("google.genai.live", "AsyncLive", "connect", sockets.unread_connection),
-    ("google.genai.live_music", "AsyncLiveMusic", "connect", sockets.unread_connection),
-    (
-        "google.genai._gaos.google_genai",
-        "AsyncGeminiNextGenInteractions",
-        "connect",
-        sockets.unread_connection,
-    ),
-    ("google.genai._gaos.basesdk", "BaseSDK", "do_request", google_clients.traced_interaction),
-    (
-        "google.genai._gaos.basesdk",
-        "AsyncBaseSDK",
-        "do_request_async",
-        google_clients.traced_interaction,
-    ),
+    *((*it, "connect", sockets.traced_connection) for it in _RESPONSES_SOCKETS.items()),
+    *((*it, "connect", sockets.unread_connection) for it in _REALTIME_SOCKETS.items()),
+    (_INTERACTIONS, "BaseSDK", "do_request", google_clients.traced_interaction),
+    (_INTERACTIONS, "AsyncBaseSDK", "do_request_async", google_clients.traced_interaction),
     ("google.genai._gaos._hooks.sdkhooks", "SDKHooks", "before_request", attempts.noting_starts),
 )
 

@@ -141,5 +141,5 @@ class _Socket:
 
 
 def _event(message: str | bytes) -> dict[str, Json]:
-    event = decoded(message.encode() if isinstance(message, str) else message)
+    event = decoded(message)
     return event if isinstance(event, dict) else {}

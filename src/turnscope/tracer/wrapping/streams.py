@@ -31,7 +31,7 @@ class Watch:
         """Get the next item."""
         if self._makes_calls or self.call.session.left_streams:
             item = self.run(advance, args, StopIteration)
-        else:
+        else:  # the same in fewer calls, since it is done for each token
             self.stepping = True
             try:
                 item = advance(*args)
@@ -45,17 +45,7 @@ class Watch:
 
     async def astep(self, advance: Awaitable[Any]) -> Any:
         """Await the next item."""
-        if self._makes_calls or self.call.session.left_streams:
-            item = await self.arun(advance, StopAsyncIteration)
-        else:
-            self.stepping = True
-            try:
-                item = await advance
-            except BaseException as error:
-                self.end(error, StopAsyncIteration)
-                raise
-            finally:
-                self.stepping = False
+        item = await self.arun(advance, StopAsyncIteration)
         self.feed(item)
         return item
 
@@ -99,7 +89,9 @@ class Watch:
         return result
 
     def feed(self, item: object) -> None:
-        """Record one item."""
+        """Record one item, unless the writer may be reading those before it."""
+        if self.call.end_ns is not None:
+            return
         try:
             if self._items is None:
                 self._items = self.call.collector()
@@ -116,18 +108,21 @@ class Watch:
         if self.call.end_ns is None:
             self.call.session.note_left_stream(self)
 
-    def _resume(self) -> Entered:
+    def _resume(self) -> Entered | None:
         self.stepping = True
         if (left := self.call.session.left_streams) is not None:
             left.discard(self)
+        if not self._makes_calls:
+            return None
         entered = self.call.enter()
         if self._inside is not self.call:
             current.set(self._inside)
         return entered
 
-    def _suspend(self, entered: Entered) -> None:
-        self._inside = current.get()
-        leave(entered)
+    def _suspend(self, entered: Entered | None) -> None:
+        if entered:
+            self._inside = current.get()
+            leave(entered)
         self.stepping = False
 
     def end(self, error: BaseException, exhausted: Any = ()) -> None:
