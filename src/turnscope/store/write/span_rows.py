@@ -2,10 +2,10 @@
 
 import math
 import sqlite3
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -30,14 +30,14 @@ _decode_tools = msgspec.json.Decoder(tuple[ToolSpec, ...]).decode
 _decode_text = msgspec.json.Decoder(str).decode
 
 
-class EncodedSpan(NamedTuple):
+class EncodedSpan(msgspec.Struct, gc=False):
     """One encoded span, and the hashes of the messages that it uses."""
 
     id: str
     running: bool
     body: bytes
     frame: bytes
-    hashes: list[int]
+    hashes: Sequence[int]
 
 
 class SpanBatch:
@@ -71,7 +71,7 @@ class SpanBatch:
                 content, rest.result = self._hash(rest.result, hashes), None
             is_running = span.status == "running"
             frame = encode_frame(span, content)
-            rows[span.id] = EncodedSpan(span.id, is_running, _encode(rest), frame, hashes)
+            rows[span.id] = EncodedSpan(span.id, is_running, _encode(rest), frame, hashes or ())
         return list(rows.values())
 
     def _take_shared(self, call: ModelSpan, hashes: list[int]) -> CallFrame:
@@ -105,12 +105,12 @@ class SpanBatch:
         """Queue a session's rows, and return how many bytes they add to the store."""
         size = 0
         used: dict[int, None] = {}
-        for span_id, running, body, frame, hashes in rows:
+        for row in rows:
             # The driver binds these types at once, and looks for an adapter for any other.
-            row = session_key, span_id, int(running), body.decode(), bytearray(frame)
-            self._spans.append(row)
-            size += len(body) + len(frame)
-            for digest in hashes:
+            body, frame = row.body.decode(), bytearray(row.frame)
+            self._spans.append((session_key, row.id, int(row.running), body, frame))
+            size += len(row.body) + len(frame)
+            for digest in row.hashes:
                 used[digest] = None
         return size + self._use(session_key, used)
 
