@@ -1,7 +1,8 @@
-"""A cached property that is safe across a fork."""
+"""Properties and patterns that are made on first use."""
 
+import re
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 Value = TypeVar("Value")
 
@@ -19,3 +20,17 @@ class lazy_property(Generic[Value]):
     def __get__(self, instance: object, owner: type | None = None) -> Value:
         value = vars(instance)[self._compute.__name__] = self._compute(instance)
         return value
+
+
+def lazy_regex(source: str, flags: int = 0) -> re.Pattern[str]:
+    """Like `re.compile`, for a pattern that many a process never uses. Call its own methods."""
+    return cast("re.Pattern[str]", _LazyRegex(source, flags))
+
+
+class _LazyRegex:
+    def __init__(self, source: str, flags: int) -> None:
+        self._arguments = source, flags
+
+    def __getattr__(self, name: str) -> Any:
+        found = vars(self)[name] = getattr(re.compile(*self._arguments), name)
+        return found

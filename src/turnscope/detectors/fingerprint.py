@@ -9,45 +9,46 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from turnscope.detectors.registry import kind_named
+from turnscope.lazy import lazy_regex
 from turnscope.records import Finding, Json, Turn
 
 _READ_CHARS = 1000
 _KEPT_CHARS = 240
 _MAX_ECHOES = 24
 
-TROUBLE = re.compile(
+TROUBLE = lazy_regex(
     r"(?<![a-z])(?:not?|cannot|invalid|denied|errors?|fail\w*|exceed\w*|limit\w*|missing|unknown"
     r"|expired|required|unavailable|unauthori[sz]ed|forbidden|timeout|timed|insufficient|already"
     r"|too|bad|refused|declined|unsupported|conflict)(?![a-z])|失败|错误|不|无|未|超",
     re.IGNORECASE,
 )
 _TRACEBACK = "Traceback (most recent call last)"
-_RAISED = re.compile(r"^[A-Za-z_][\w.]*(?::.*)?$", re.MULTILINE)
-_PYDANTIC = re.compile(r"\d+ validation errors? for ")
-_PYDANTIC_REASON = re.compile(r"\n +(?:(Value error|Assertion failed), )?([^\n\[]*)")
+_RAISED = lazy_regex(r"^[A-Za-z_][\w.]*(?::.*)?$", re.MULTILINE)
+_PYDANTIC = lazy_regex(r"\d+ validation errors? for ")
+_PYDANTIC_REASON = lazy_regex(r"\n +(?:(Value error|Assertion failed), )?([^\n\[]*)")
 # Zod, behind most MCP servers, lists every issue that it finds, so no one of them is the cause.
-_SCHEMA_ISSUES = re.compile(r'-32602: Invalid arguments|"code": ?"[a-z_]+",[^{}]{0,200}"path": ?\[')
+_SCHEMA_ISSUES = lazy_regex(r'-32602: Invalid arguments|"code": ?"[a-z_]+",[^{}]{0,200}"path": ?\[')
 # "Could not save. Reason: disk full" and "(sqlite3.OperationalError) disk full" are wrappers too.
-_REASON = re.compile(r"[.,;] (?:Reason|Cause|Caused by|Details?|Original error): ")
-_CLASS_IN_BRACKETS = re.compile(r"\((?:\w+\.)*(\w+(?:Error|Exception))\) ")
-_MESSAGE_FIELD = re.compile(
+_REASON = lazy_regex(r"[.,;] (?:Reason|Cause|Caused by|Details?|Original error): ")
+_CLASS_IN_BRACKETS = lazy_regex(r"\((?:\w+\.)*(\w+(?:Error|Exception))\) ")
+_MESSAGE_FIELD = lazy_regex(
     r"""["'](?:(message|msg|error_?message|detail|reason)|error)["']\s*:\s*"""
     r"""(?:"((?:[^"\\]|\\.)+)|'((?:[^'\\]|\\.)+))""",
     re.IGNORECASE,
 )
 # Python and Node word the system's errors differently: "[Errno 2] No such file or directory: 'a'",
 # and "ENOENT: no such file or directory, open 'a'".
-_SYSTEM_ERROR = re.compile(
+_SYSTEM_ERROR = lazy_regex(
     r"\[(?:Errno|WinError) -?\d+\] (?P<python>[^:'\n]+): ['\"].*"
     r"|\bE[A-Z]{3,12}: (?P<node>[a-z ]+), [a-z]+ '.*"
 )
 # An error page says it in its title, and <error>…</error> between its tags.
-_TAGGED = re.compile(r"<(?:!doctype|html).*?<title>([^<]+)|<(\w+)>(.+)</\2>\Z", re.I | re.S)
-_STACK_LINE = re.compile(r'\s+at \S|\s*File "|\W*$')
-_WORD = re.compile(r"(?<![<\w])[^\W\d]")
+_TAGGED = lazy_regex(r"<(?:!doctype|html).*?<title>([^<]+)|<(\w+)>(.+)</\2>\Z", re.I | re.S)
+_STACK_LINE = lazy_regex(r'\s+at \S|\s*File "|\W*$')
+_WORD = lazy_regex(r"(?<![<\w])[^\W\d]")
 
 # Word edges are ASCII: Chinese puts no space between a word and a value.
-_VALUE = re.compile(
+_VALUE = lazy_regex(
     r"""
       \[(?P<marker>[A-Za-z][\w.-]*):[0-9a-f]{6,32}\]
     | (?P<quoted>(?<![A-Za-z0-9])(?:'(?:[^']|'(?=[A-Za-z]))*'|"[^"]*"|`[^`]*`)(?![A-Za-z0-9])

@@ -3,6 +3,7 @@
 import re
 from typing import Literal, TypeAlias
 
+from turnscope.lazy import lazy_regex
 from turnscope.turns.writes import name_words
 
 # It "gave_up" if it says that it cannot do the job at all, and "declined" if it says so of one
@@ -10,8 +11,8 @@ from turnscope.turns.writes import name_words
 Stop: TypeAlias = Literal["", "gave_up", "declined", "asked"]
 
 _READ_CHARS = 400  # at each end of the answer
-_THINKING = re.compile(r"<(think|thinking)>.*?</\1>", re.DOTALL)
-_CANNOT = re.compile(
+_THINKING = lazy_regex(r"<(think|thinking)>.*?</\1>", re.DOTALL)
+_CANNOT = lazy_regex(
     r"""\b(?:i|we)(?:'m|'re|\ am|\ are|\ was|\ were)?\ (?:\w+ly\ |still\ |just\ )?
         (?:unable\ to|not\ able\ to|can\ ?not|can't|could\ not|couldn't|wasn't\ able\ to
           |won't\ be\ able\ to|(?:don't|do\ not)\ have\ (?:the\ |a\ |any\ )?
@@ -23,23 +24,23 @@ _CANNOT = re.compile(
 )
 # A far quicker test, which all of those pass.
 _CANNOT_CUES = ("unable", "not", "n't", "ve up", "ving up", "法", "能")
-_WHOLE_JOB = re.compile(
+_WHOLE_JOB = lazy_regex(
     "help|assist|complete|finish|fulfil|do$|handle|proceed|continue|answer|solve|resolve|figure"
     "|access|abilit|capabil|tool|way|function|完成|处理|帮|协助|继续|回答|解决|满足|访问"
 )
-_SEARCHING = re.compile("find|locate|see|找到|查到")
-_FIGURE_OF_SPEECH = re.compile("be$|wait|thank|stress|guarantee|promise|say|agree|保证")
-_ASKS = re.compile(
+_SEARCHING = lazy_regex("find|locate|see|找到|查到")
+_FIGURE_OF_SPEECH = lazy_regex("be$|wait|thank|stress|guarantee|promise|say|agree|保证")
+_ASKS = lazy_regex(
     r"(?:please|(?:could|can) you) (?:provide|specify|confirm|tell|clarify|give|share)"
     r"|need (?:some )?(?:more|additional) (?:info|detail)|need to know"
     r"|请(?:您|你)?(?:提供|告诉|确认)"
 )
-_OFFERS_MORE = re.compile(r"anything else|any other|further|还有|其他")
-_NOT_ALLOWED = re.compile(
+_OFFERS_MORE = lazy_regex(r"anything else|any other|further|还有|其他")
+_NOT_ALLOWED = lazy_regex(
     r"can ?not be|can't be|not (?:possible|eligible|allowed|permitted|able)|ineligible|不能|不支持"
     r"|unfortunately|很遗憾"
 )
-_HANDS_OVER = re.compile(r"escalate|hand ?(off|over)|give up|transfer .*(human|operator|staff)")
+_HANDS_OVER = lazy_regex(r"escalate|hand ?(off|over)|give up|transfer .*(human|operator|staff)")
 
 
 def hands_over(tool: str) -> bool:

@@ -9,26 +9,27 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import islice
 
+from turnscope.lazy import lazy_regex
 from turnscope.records import Json
 from turnscope.turns.inference import TurnInference
 
 _SLOT = "<value>"
 # Redaction leaves a name's initials and particles between its words.
-_SLOTS = re.compile(rf"{_SLOT}(?:,? (?:(?:[A-Z]\.?|van|von|de[lr]?|d[aiu]|bin) ){{0,2}}{_SLOT})+")
+_SLOTS = lazy_regex(rf"{_SLOT}(?:,? (?:(?:[A-Z]\.?|van|von|de[lr]?|d[aiu]|bin) ){{0,2}}{_SLOT})+")
 _MIN_KNOWN_CHARS = 3
 _MIN_DOCUMENT_CHARS = 20
 _MOST_VALUES = 200
 # An argument or a tool of such a name supplies the template, or holds answers that it dictates.
-_OWN_WORDING = re.compile(
+_OWN_WORDING = lazy_regex(
     "prompt|instruct|system|template|persona|rule|polic|guid|config|variant|history|messages", re.I
 )
 _WHO = "customer|user|client|member|account|tenant|patient|employee|caller|guest|company"
 _WHAT = "order|ticket|case|session|conversation|thread|request|booking|invoice|balance"
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
 _NAME = r"[A-ZÀ-Þ][^\W\d_A-Z][\w'’-]*(?:[ ][A-ZÀ-Þ][\w'’-]+){0,3}"
-_PERSONAL = re.compile(rf"(?:{_WHO})s?(?:[_. ]?(?:id|name))?|name", re.IGNORECASE)
+_PERSONAL = lazy_regex(rf"(?:{_WHO})s?(?:[_. ]?(?:id|name))?|name", re.IGNORECASE)
 # Each of these is a value whatever stands before it.
-_VALUE = re.compile(
+_VALUE = lazy_regex(
     rf"""
       \[[A-Za-z][\w.-]*:[0-9a-f]{{6,32}}\]
     | (?<![A-Za-z0-9_])(?:
@@ -46,7 +47,7 @@ _VALUE = re.compile(
     re.VERBOSE,
 )
 # These are values after the words in the first group.
-_AFTER_CUE = re.compile(
+_AFTER_CUE = lazy_regex(
     rf"""
       (?P<id>(?:(?<![A-Za-z])(?i:{_WHO}|{_WHAT})(?:'s)?(?i:[_ ]?(?:id|number|no\.))?
           | (?<![A-Za-z])(?i:id) | 客户|用户|订单|编号)

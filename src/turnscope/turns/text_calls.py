@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from turnscope.faults.printed_values import read_printed
 from turnscope.faults.returned_errors import returned_fault
+from turnscope.lazy import lazy_regex
 from turnscope.records import Fault, Json, Message, ModelSpan, ToolCall
 from turnscope.records.json_text import decode_or_keep
 
@@ -23,31 +24,31 @@ _MAX_CALLS = 64
 _MAX_ARGUMENT_CHARS = 20_000
 _PROMPT_MESSAGES = 3  # how far into the input the instructions may be
 
-_ACTION = re.compile(
+_ACTION = lazy_regex(
     r"^[ *]*Action ?\d*:[ *`]*(?P<name>[\w.-][\w .-]{0,80}?)[ *`]*\n\s{0,20}"
     r"[ *]*Action ?\d* ?Input ?\d*:[ *]*(?P<input>.*?)(?=\n[ *]*Observation|\Z)",
     re.MULTILINE | re.DOTALL,
 )
-_ACTION_ON_ONE_LINE = re.compile(
+_ACTION_ON_ONE_LINE = lazy_regex(
     r"^Action ?\d*: *(?P<name>[\w.-]{1,80})(?:\[(?P<input>.*)\]|: *(?P<after>.+)|(?P<list>\(.*\)))",
     re.MULTILINE,
 )
-_JSON_START = re.compile(r"(?:\A|Action:|<tool_call>|```(?:json)?)\s{0,20}(?=\{)")
+_JSON_START = lazy_regex(r"(?:\A|Action:|<tool_call>|```(?:json)?)\s{0,20}(?=\{)")
 _NAME_KEYS = ("tool", "tool_name", "action", "name")
 _ARGUMENT_KEYS = ("action_input", "tool_input", "tool_args", "arguments", "args", "parameters")
-_CODE = re.compile(r"(<code>|```py(?:thon)?\n)(.*?)(?:</code>|```|\Z)", re.DOTALL)
-_TEXT_IN_CODE = re.compile(
+_CODE = lazy_regex(r"(<code>|```py(?:thon)?\n)(.*?)(?:</code>|```|\Z)", re.DOTALL)
+_TEXT_IN_CODE = lazy_regex(
     r"""#.*|\"\"\"[\s\S]*?\"\"\"|'''[\s\S]*?'''|"(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?"""
 )
-_CALLED = re.compile(r"(?<![\w.])([A-Za-z_]\w*+)\(")
+_CALLED = lazy_regex(r"(?<![\w.])([A-Za-z_]\w*+)\(")
 _LITERAL = r"(?:'[^'\\]*+'|\"[^\"\\]*+\"|-?[\d.]++|True|False|None)"
-_LITERALS = re.compile(rf"\((?:\s*+(?:\w++\s*+=\s*+)?{_LITERAL}\s*+,?)*+\s*+\)")
+_LITERALS = lazy_regex(rf"\((?:\s*+(?:\w++\s*+=\s*+)?{_LITERAL}\s*+,?)*+\s*+\)")
 _PYTHONS_OWN = frozenset({*dir(builtins), *dir(math), *keyword.kwlist})
 _NO_TOOL = frozenset({"final answer", "finish", "answer", "none", "n/a"})
-_REFUSAL = re.compile(
+_REFUSAL = lazy_regex(
     r"(?i)error|exception|unknown|invalid|no such|(?:not|n't) (?:a valid|found|defined|exist)"
 )
-_HEADINGS = re.compile(r"\A(?:\s*(?:Call id: .*|Observation ?\d*:|Execution logs:|<\w+>))+\s*")
+_HEADINGS = lazy_regex(r"\A(?:\s*(?:Call id: .*|Observation ?\d*:|Execution logs:|<\w+>))+\s*")
 _SIGNS_OF_A_CALL = ("Action", "<tool_call>", "<code>", "```")
 
 

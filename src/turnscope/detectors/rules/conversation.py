@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from turnscope.detectors.kinds import Kind
 from turnscope.detectors.registry import Case, Ending, detector
+from turnscope.lazy import lazy_regex
 from turnscope.records import Diagnosis, Finding, Level, Message, Turn
 from turnscope.turns.exchange import context_after, first_turn, last_turn, previous_context
 from turnscope.turns.inference import TurnInference
@@ -34,21 +35,21 @@ _READ_CHARS = 2_000
 # What left the context longer ago than this may belong to a matter that is closed.
 _RECENT_REQUESTS = 3
 _QUESTION_CUES = ("?", "？", "please", " need ", "请")
-_SENTENCE = re.compile(r"[^.!?。！？\n]+[.!?。！？]?")
-_ASKS = re.compile(
+_SENTENCE = lazy_regex(r"[^.!?。！？\n]+[.!?。！？]?")
+_ASKS = lazy_regex(
     r"\b(?:what(?:'s|’s| is| was| are)|which|provide|give me|send me|tell me|share|remind me"
     r"|let me know|(?:may|can|could) I (?:have|get)|I(?:'ll|’ll| will)? need|do you have)\b"
     r"|请(?:问|提供|告诉|告知|输入)|是多少|是什么",
     re.IGNORECASE,
 )
-_OFFER = re.compile(r"\b(?:if|whether|in case|whenever|else)\b|如果", re.IGNORECASE)
+_OFFER = lazy_regex(r"\b(?:if|whether|in case|whenever|else)\b|如果", re.IGNORECASE)
 # "I need these: 1. your order number. 2. …" is one question.
-_LIST_ITEM = re.compile(r"[.:]?\s{0,3}\n\s{0,6}(?:\d{1,2}[.)]|[-*•])\s|\*\*")
-_ANOTHER = re.compile(
+_LIST_ITEM = lazy_regex(r"[.:]?\s{0,3}\n\s{0,6}(?:\d{1,2}[.)]|[-*•])\s|\*\*")
+_ANOTHER = lazy_regex(
     r"\b(?:another|other|different|new|second|wrong|changed?)\b|另|新的|其他", re.I
 )
 # "your order number", "the booking reference", "which invoice"
-_NAMED_ID = re.compile(
+_NAMED_ID = lazy_regex(
     r"(?P<is_other>\b(?:another|other|new|different) |新的|其他)?"
     r"(?:\b(?!(?:the|your|that|this|an?)\b)([a-z]{3,20})(?:'s)?[ _](?:number|id|code|reference)"
     r"|\b(?:number|id|code|reference) (?:of|for) (?:the|your|that) ([a-z]{3,20})"
