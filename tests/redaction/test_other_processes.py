@@ -57,6 +57,16 @@ def test_what_another_worker_learned_is_masked_in_that_conversation(db):
     assert query(db, "SELECT count(*) FROM learned") == [(0,)]
 
 
+def test_so_it_is_in_a_comment_that_comes_alone(db):
+    subprocess.run([sys.executable, "-c", WORKER, db, json.dumps(CUSTOMER)], check=True)
+    (session,) = report("sessions")
+    ts.feedback("c1", ok=False, comment="Zebulon left")
+    assert ts.flush()
+    run("feedback", session["id"], "--bad", "--comment", "Zebulon is cross")
+    assert MARKER.sub("x", report("sessions")[0]["story"]) == "Marked bad: x is cross"
+    assert leaks(db) == []
+
+
 def test_a_wrapped_clients_earlier_call_is_scrubbed_before_it_is_forwarded(db):
     call = {
         "id": "c",

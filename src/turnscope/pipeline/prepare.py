@@ -7,7 +7,7 @@ from typing import TypeVar
 from turnscope.errors import warn_once
 from turnscope.faults.stamping import stamp_faults
 from turnscope.providers import price
-from turnscope.records import AnySpan, Feedback, ModelSpan, Recording, Session
+from turnscope.records import AnySpan, Feedback, ModelSpan, Recording, Scrub, Session
 from turnscope.redaction import Redactor, Scope, load_key
 from turnscope.settings import Settings
 
@@ -84,7 +84,9 @@ class Preparer:
                     span.cost_usd = price(span, self.settings.prices)
                 span.billing = None
 
-    def feedback(self, target: str, ok: bool, comment: str | None = None) -> tuple[str, Feedback]:
+    def feedback(
+        self, target: str, ok: bool, comment: str | None = None
+    ) -> tuple[str, Feedback, Scrub | None]:
         """The arguments for `Store.add_feedback`, redacted as the session's own names were."""
         session = Session(target, target, "", external_id=target)
         recording = Recording(session, [], Feedback(ok, comment))
@@ -92,7 +94,9 @@ class Preparer:
         shared = self._shared.get(("external", label)) or self._shared.get(("conversation", label))
         scope = self._scopes.get(target) or shared or self.redactor.scope(self._hidden)
         scope.recording(recording)
-        return recording.session.external_id or target, recording.feedback or Feedback(ok)
+        # Only the store knows whether the target is of a conversation.
+        scrub = scope.scrub(Session(target, target, "", conversation_id=target))
+        return session.external_id or target, recording.feedback or Feedback(ok), scrub
 
 
 def _remember(scopes: dict[Key, Scope], key: Key, scope: Scope) -> None:

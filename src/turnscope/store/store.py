@@ -13,7 +13,7 @@ import msgspec
 from turnscope.background import sleep
 from turnscope.errors import NotFoundError, StoreBusyError
 from turnscope.lazy import lazy_property
-from turnscope.records import Feedback, Recording
+from turnscope.records import Feedback, Recording, Scrub
 from turnscope.settings import Settings
 from turnscope.store import counters
 from turnscope.store.database import LIST, Database, explained, listed
@@ -120,7 +120,7 @@ class Store:
                 raise NotFoundError(f"there is no session {session_id}")
             return load_recording(db, key)
 
-    def add_feedback(self, session_id: str, given: Feedback) -> int:
+    def add_feedback(self, session_id: str, given: Feedback, scrub: Scrub | None = None) -> int:
         """Record redacted feedback under an id or external id; return how many sessions have it.
 
         Under a conversation's id, it is for that conversation's last session so far. Feedback
@@ -128,6 +128,9 @@ class Store:
         """
         given = msgspec.structs.replace(given, time_ns=given.time_ns or time.time_ns())
         with self.database.writing() as db:
+            if scrub and given.comment:
+                comment = scrubbing.without_learned(db, session_id, given.comment, scrub)
+                given = msgspec.structs.replace(given, comment=comment)
             keys = feedback.save_by_name(db, session_id, given)
             update_rulings(db, keys)
         return len(keys)

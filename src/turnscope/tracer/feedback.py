@@ -50,8 +50,8 @@ class _Verdicts:
         self, pipeline: "Pipeline", preparer: "Preparer", items: list[tuple[str, Feedback]]
     ) -> None:
         for name, raw in items:
-            target, redacted = preparer.feedback(name, raw.ok, raw.comment)
-            pipeline.store.add_feedback(target, replace(redacted, time_ns=raw.time_ns))
+            target, redacted, scrub = preparer.feedback(name, raw.ok, raw.comment)
+            pipeline.store.add_feedback(target, replace(redacted, time_ns=raw.time_ns), scrub)
 
     def maintain(self) -> None:
         pass

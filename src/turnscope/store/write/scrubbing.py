@@ -113,6 +113,17 @@ def _learned_elsewhere(db: sqlite3.Connection, recording: Recording, scrub: Scru
     return scrub.learn_from(hashes, written.decode())
 
 
+def without_learned(db: sqlite3.Connection, name: str, comment: str, scrub: Scrub) -> str:
+    """Take out of a comment what any process has learned in the conversation that it is on."""
+    query = (
+        "SELECT hashes FROM learned WHERE conversation_id IN (SELECT :name"
+        " UNION SELECT conversation_id FROM session WHERE id = :name OR external_id = :name)"
+    )
+    hashes = "".join(it for (it,) in db.execute(query, {"name": name}))
+    found = scrub.learn_from(hashes, encode(comment).decode()) if hashes else None
+    return found.text(comment) if found else comment
+
+
 def _scrub_all(
     db: sqlite3.Connection,
     sessions: list[tuple[int, str, int]],
