@@ -43,6 +43,7 @@ SPARED = [
     "8ACC 8CAB 9084 9451 9593", "1918872074 1301496 /usr/bin/cc", " * @jls 9.6.4.6",
     "psycopg2 >= 2.7.3.1", 'testAddress1 = "test_address_1"', "-----BEGIN PRIVATE KEY-----...",
     "Args:\n    full_name: Fully qualified name of it\n", '{"sid": 4812}', "Sid: good morning",
+    "The link to reset the password is https://a.example/r/1", "Token: [Get one](a.md)",
 ]  # fmt: skip
 # What is masked stands between « and ».
 MASKED = [

@@ -229,9 +229,11 @@ def _is_secret(match: re.Match[str], name: str, value: str, quoted: bool, secrec
         return False
     if quoted:
         return not spoken or match["verb"] != " " or not compiled(r" |\.\w+/").search(value)
-    if match["sign"] != "=" and compiled(r"https?://|[A-Za-z]+\]\(").match(
-        match.string, match.end() + 1
-    ):
+    is_link = (
+        value.startswith(("http://", "https://"))
+        or f"{value}](" in match.string[match.end() : match.end() + 80]
+    )
+    if match["sign"] != "=" and is_link:
         return False  # "to reset your password: https://..."
     if value[0] in "{[=\x1a" or (len(value) < 3 and secrecy != Secrecy.HIDDEN):
         return False

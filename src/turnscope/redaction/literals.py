@@ -96,6 +96,7 @@ def _read(
             if part == "colon":
                 start, end = token.span("string")
                 key = text[start + 1 : end - 1]
+                key = Unescaped(key).text if "\\" in key else key
                 hidden = Secrecy.HIDDEN if inherited[1] == Secrecy.HIDDEN else Secrecy.NONE
                 literals.append(Literal(start + 1, end - 1, text[start], "", hidden, True))
             else:
@@ -141,8 +142,6 @@ def _inside(opening: str, key: str, secrecy: Secrecy, names: KeyNames) -> Secrec
 def _under(key: str, inherited: Secrecy, names: KeyNames) -> Secrecy:
     if inherited == Secrecy.HIDDEN:
         return inherited
-    if "\\" in key:
-        key = Unescaped(key).text
     own = names.secrecy(key)
     describes = key in _DESCRIPTIONS or key.endswith(("_at", "_duration"))
     return own if describes or not inherited else max(own, inherited)

@@ -15,7 +15,7 @@ from turnscope.redaction.sieve import matching
 
 _SIGN = (
     r"""["'*\]]{0,3} ?(?:=>|[:=：])(?:\*\*)?|>|(?: [\w:]+="[^"<>]*")>| is:? | on |[是为]"""
-    r"""|["']\]?["']?,?\s+["']?(?:value|text|number)["']?[=:]"""  # a form's field
+    r"""|["']\]?["']?[,\s]\s*["']?(?:value|text|number)["']?[=:]"""  # a form's field
     r"""| value(?==")="""  # XML, as FHIR writes it
     r"""|["'],(?= ?["'][^"'\n]{1,80}["']\))"""  # a pair, as `dict.items()` prints it
     r"| {1,30}\|(?=[^|\n]++(?:\| *)?(?:\n(?![|+ :]*-)|\Z))"  # a row of a table of two columns
@@ -34,7 +34,7 @@ _ROLE = (
     "|applicant|beneficiary|buyer|(?:user|sender|owner)_?name)"
 )
 _NAME_OR_ID = "name or id"
-_FHIR_PATIENT = r"""Patient/[\w.-]+\\*",[\s\\n]*\\*"display"""
+_FHIR_PATIENT = r"""Patient/[\w.-]+["'],\s*["']display"""
 _INTRODUCTION = (
     r"(?:[Mm]y name(?: is|'s|’s)|MY NAME IS|(?P<weak>\bI(?: am|'m|’m))) |我(?:的名字)?叫"
     rf"""|(?P<role>(?:{_ROLE}|{_FHIR_PATIENT})["']: ?["'])|--(?:first|last|full)-name ["']?"""
@@ -59,7 +59,7 @@ TABLE_TRIGGER = (
 )
 # Headings in brackets, or lined up with spaces.
 _NEXT_HEADING = r"""(?:\\*["'][,\]]|, \w+[,)]|\)|  | \w+_\w|\n|\\n)"""
-_NAME_BESIDE = r"""\W(?:name|last)\\*["']?, ?\\*["']?(?:e.?mail|phone|address|gender|age)"""
+_NAME_BESIDE = r"""\W(?:name|last)\\*["']?,(?:\s|\\n)*\\*["']?(?:e.?mail|phone|address|gender|age)"""
 ROWS_HINT = (
     rf"(?i:(?:_|st|ll)name|dob|birth(?:_?date)?|[_\W]street){_NEXT_HEADING}|(?i:{_NAME_BESIDE})"
 )
