@@ -35,7 +35,7 @@ SPARED = [
     '{"client_secret": "ACME_CLIENT_SECRET"}', '{"api_key": "sk-..."}', 'api_key: "Key | None"',
     '{"Authorization": "Bearer ${TOKEN}"}', '{"api_key_header": "x-api-key"}',
     '["ACME_API_KEY", "ACME_WEBHOOK_URL"]', '{"listSecrets": {"path": "v1/list"}}',
-    '{"auth": {"oauth2": {"scopes": ["read2"]}}}', 'Bearer realm="api"', "db://user:pass@host",
+    '{"auth": {"oauth2": {"scopes": ["https://a.example/read"]}}}', 'Bearer realm="api"', "db://user:pass@host",
     'type: hidden ? "password" : "text"', "  token = TOKEN_BLOCK_END", "use auth= instead of it",
     '_STATE_COOKIE = "app_sign_in"', 'Set("Authorization", "token "+os.Getenv("A"))',
     "1.9.0 2024-04-04", "[228 184 150]", "{+120000000, 1}", "SHT_LOOS + 268435446,",
@@ -43,6 +43,13 @@ SPARED = [
     "8ACC 8CAB 9084 9451 9593", "1918872074 1301496 /usr/bin/cc", " * @jls 9.6.4.6",
     "psycopg2 >= 2.7.3.1", 'testAddress1 = "test_address_1"', "-----BEGIN PRIVATE KEY-----...",
     "Args:\n    full_name: Fully qualified name of it\n", '{"sid": 4812}', "Sid: good morning",
+    "000023a0: 0000 0000 6039 0200 0000 1a00 0800 0000",
+    "5A62 5EB3 655D\n5317 3933 9273\n8D1D 5B5B",
+    "Unix(-19012425939, 6)", 'a{b="c"} 1001 6000000', "(JLS 15.12.2.4)", "mask 255.0.0.0",
+    "Core::Credentials::TokenCredential> a", "pass :data:`CLIENT`", "fn f(token: &mut Token)",
+    "  -W, --password       force password prompt", "f(\n  a, api_key=resolved_key\n)",
+    '{"Sid": "AllowS3Read20240101"}', '{"memberName": "UploadId"}', "\tin  FullName\n\tWant bool\n",
+
     "The link to reset the password is https://a.example/r/1", "Token: [Get one](a.md)",
 ]  # fmt: skip
 # What is masked stands between « and ».
@@ -61,6 +68,8 @@ MASKED = [
     '{"password": "«your-mum...»"}', '{"db_password": "«x-files»"}', '{"db_password": "«word»"}',
     "db:\n    password: «open the pod bay doors»\n", "{User:bob Password:«walrus»}",
     '{"auth": {"code": "«x7Kq92mPz»"}}', "from pod-«10.1.2.3»", "sid=«q8Zr1xKd93LmPw0v»; a=b",
+    'cfg[:password] = "«walrus»"', "<password>«walrus»\n<b>", "password: «MY_SECRET_VALUE»",
+    "password=«0xDEADBEEF»", '{"auth": {"prod": {"x": "«x7Kq92mPz»"}}}',
     "password = «hunter2» if it is new", "password: «Walrus» and token: ok",
 ]  # fmt: skip
 

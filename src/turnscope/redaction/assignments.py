@@ -56,15 +56,16 @@ _PLACEHOLDER = (
     r"(?i:none|null|nil|true|false|undefined|n/a|x{3,}|\[?redacted\]?|your[\w -]*)"
     r"|\((?:str|string)\).*|[*•.…_-]+|<[^<>]*>|\$?\{.*\}?|\$[A-Z_]+|%s|%\(\w+\)s|[|>][+-]?"
     r"|__[a-z_]+__|MY_?(?:API_?)?(?:TOKEN|KEY)\d?|REDACTED\w*|(?i:not[-_ ][a-z]{3,8}|unset)"
-    r"|<\w+(?:>@.*)?|\*+@.*|-\$[A-Z_]+|\$[a-z]|\*[a-z]+\*"
+    r"|<[a-z]+|<\w+>@.*|\*+@.*|-\$[A-Z_]+|\$[a-z]|\*[a-z]+\*"
 )
 # The other words of a password that fills a line of settings. A command has flags or paths.
 _MORE_WORDS = r"(?: (?!#)[^\s\"'`=/\\|;<>-][^\s\"'`=/\\|;<>]*+){1,12}+(?=(?: +#.*)?(\r?\n|\Z))"
 _VERB_IN_PROSE = (
-    r"[a-z]+(?:s|ed) (?:from|the|an?|to|on|in|with|that|as|no)\b"  # --password takes a…
+    r" {2,}[a-z]+ [a-z]"  # a column of help
+    r"|[a-z]+(?:s|ed) (?:from|the|an?|to|on|in|with|that|as|no)\b"  # --password takes a…
 )
 _UNTIL_NEXT_SETTING = r"(?: [^\s\"';=\\]++){1,8}+(?=;(?:[\w ]+=|\Z|\"))"  # of a connection string
-_NAME_IN_CODE = r"v\d+\.\d.*|[a-z]+\d?\.[A-Z]\w*[a-z]|(?:[A-Z][a-z]{2,}){4,}|.*\(\)"
+_NAME_IN_CODE = r"v\d+\.\d+\.\d.*|[a-z]+\d?\.[A-Z]\w*[a-z]|.*\(\)"
 _COMMAND = (
     r" (?:psql|pg_\w+|mysql\w*|python3?|node|npm|yarn|make|docker|go|java|bash|sh|ssh|pytest)\b"
 )
@@ -72,7 +73,7 @@ _ORDINARY_WORD = (
     "(?i)a|an|the|is|are|was|not|no|must|should|cannot|can|this|that|it|its|you|please|if|for|to"
     "|in|of|and|or|use|see|enter|required|optional|missing|invalid|incorrect|wrong|expired|empty"
     "|unknown|field|value|too|str|string|object|int|bool|bytes|any|secretstr|error|failed|denied|changed"
-    "|updated|reset|set|ok|yes|bearer|basic"
+    "|updated|reset|set|ok|yes|bearer|basic|got|anything|instead|with"
 )
 
 
@@ -132,8 +133,8 @@ def _is_source(
     is_login = compiled(r"(?i)user(?:name)?\W").search(opening)
     if name in ("PASS", "Pass") and sign != "=" and not is_login:
         return True
-    if sign.startswith("] ") or (opening.endswith("/") and not sign):
-        return True  # the end of a type or an index, or of a module's path
+    if sign.startswith("] ") and opening.endswith(", "):
+        return True  # the end of a type, as in `Union[str, AddedToken] = "[UNK]"`
     if compiled(r"""\? ?["']\Z""").search(opening):
         return True  # as in `hidden ? "password" : "text"`
     if name == "pass" and compiled(r"(?i)\b(?:first|second|third|next|last|final|one) \Z").search(
@@ -153,7 +154,7 @@ def _is_source(
     if _is_tag(match):
         # With no closing tag it stands for a value, as in `<user>:<password>@<host>`.
         is_closed = compiled(r"\s*+(?:</|\Z)").match(text, start + len(value))
-        return is_template(value) or not is_closed
+        return is_template(value) or (not is_closed and text[match.end()] in " @:/[]>")
     if skip := secret_part(value):
         return is_template(value[skip:]) or bool(compiled(_ORDINARY_WORD).fullmatch(value, skip))
     # A passphrase can be a sentence too, but it neither ends like one nor speaks of passwords.

@@ -10,24 +10,26 @@ _AFTER_BRACKET = r"[)\]}](?:$|[\s.,;:)\]}(\[])"
 _EXPRESSION = (
     rf"[&*!]?(?:{_PATH})?[(\[{{](?:[(\[{{]*\s*$|[\"' ]|.*?{_AFTER_BRACKET}|[\w.]+(?:[,=({{]| if ))"
     rf"|{_PATH}<[A-Za-z]\w*[>,<]|(?:await|new|lambda|function|async|typeof|yield) "
-    rf"|[&*!]?(?:self|this|cls|os|args|config|settings|process|request|req|options|exports)\.[A-Za-z_#]"
-    rf"|{_PATH}[)}}]+(?:\.[A-Za-z_]\w*|=>)|0x[0-9A-Fa-f]{{1,8}}\b|lambda:|:[a-z]+:"
+    rf"|[&*!]?(?:self|this|cls|os|args|config|settings|process|request|req|options|exports)"
+    r"\.[A-Za-z_#]"
+    rf"|{_PATH}[)}}]+(?:\.[A-Za-z_]\w*|=>)|lambda:|:[A-Za-z]+[:>]|&mut "
     r"|\$(?:[a-z_]+[;,)]|\(|[\w:]+->)|[-+*/%|&?:]{1,2}(?: |$)|#(?: |$)|//"
     rf"|map\[\w+\]|\[\d*\]\*?[a-z]\w*(?:[{{(\s]|$)|{_PATH}(?:, \w+: .*)?\) ?(?:->|=>) "
 )
 # In minified code, names have a letter or two.
-_MINIFIED = r"""!?[A-Za-z_$\d]\w?(?:[,)}?|=.&"]|$)"""
+_MINIFIED = r"""(?:!\d|[A-Za-z_$]{1,2})(?:[,)}?|=.&"]|$)"""
 _GAP_IN_AN_EXAMPLE = r"[\d*]*<\w+(?: \w+){1,8}>"
 # A type whose digits make it look like a password.
 _SIZED_TYPE = r"[*&]?(?:\w+\.)?(?:(?i:u?int|float|complex)|[uif])(?:8|16|32|64|128)(?:_t)?"
 _OPERATOR = r" (?:\|\||&&|\?\??|[=!]?==?|\+|(?:or|if) [\w.]+[(\[]|or (?:None|self|os)\b)"
 # As in a docstring: `api_key: OpenAI API key for…`.
 _DESCRIPTION = (
-    r"[A-Z][A-Za-z]*(?: [A-Za-z]+){0,3}? (?:[Kk]ey|[Tt]oken|[Ss]ecret|password)\b(?! ?(?:[:=]|is ))"
+    r"[A-Z]\d?[A-Za-z]*(?: [A-Za-z]+){0,3}?"
+    r" (?:[Kk]ey|[Tt]oken|[Ss]ecret|password)\b(?! ?(?:[:=]|is ))"
 )
 _DOCUMENTED = r"(?:\A {4}|\t|//|#|\* |:param |`)[^:=]*[\w`*]: \Z"
 _SENTENCE = (
-    r"(?:[A-Za-z]+(?:-[a-z]+)?|OAuth2|Base64-\w+),?(?= \S+ \S)(?: [A-Za-z`(][^\s:=]*+){0,6}?"
+    r"(?:[A-Za-z]{1,14}(?:-[a-z]+)?|OAuth2|Base64-\w+),?(?= \S+ \S)(?: [A-Za-z`(][^\s:=]*+){0,6}?"
     r" (?:`|(?:an?|the|for|of|to|if|in|on|as|or|from|with|that|when|name|key|token|only)\b)"
 )
 _TYPE_GOES_ON = r" (?:\| \w|= \S)"
@@ -59,8 +61,10 @@ def is_code(text: str, start: int, value: str, name: str, sign: str, opening: st
     is_packed = sign == ":" == text[start - 1] and opening.endswith((",", "{"))
     if is_packed and compiled(_MINIFIED).match(line):
         return True
-    if sign == "=" and text[start - 1] == " " and compiled("[a-z]+[ )]").match(line):
-        return True  # "use auth= instead"
+    if sign == " :" and text[start - 1] == ":":
+        return True  # a role in reStructuredText, as in "pass :data:`CLIENT`"
+    if sign.endswith(" =") and compiled(r"0x[0-9A-Fa-f_]{1,6}\b").match(line):
+        return True
     if compiled(_SIZED_TYPE).fullmatch(value) or (
         sign.endswith(":") and compiled(_DESCRIPTION).match(line)
     ):
@@ -80,8 +84,8 @@ def is_code(text: str, start: int, value: str, name: str, sign: str, opening: st
     names_a_secret = "_" in words and compiled(_SECRET_WORD).search(words) is not None
     if f"_{words_of(name)}".endswith(f"_{words}") and sign.startswith(" "):
         return True
-    if names_a_secret and path[1].isupper() and sign != "=":
-        return True  # a constant
+    if name == "token" and sign == " =" and names_a_secret and path[1].isupper():
+        return True  # a parser's constant
     if words[-1:].isdigit() and not names_a_secret:
         return False
     own_line = opening.rpartition("\n")[2]
@@ -94,7 +98,8 @@ def is_code(text: str, start: int, value: str, name: str, sign: str, opening: st
         is_declared = compiled(_DECLARATION).search(own_line) or name.startswith(("self.", "this."))
         if sign != " =" or is_declared or rest.startswith(";"):
             return True
-    is_listed = compiled(r"[,)}]| [{}]| (?:if|for) ").match(rest) is not None
+    goes_on = compiled(r"[,)}]| [{}]| if |\n\s{0,40}\)|\s{1,40}for [\w, ]{1,40} in ")
+    is_listed = goes_on.match(text, start + path.end()) is not None
     if is_dotted:
         return is_listed or names_a_secret or "_" in path[1] or sign != sign.strip() or not sign
     is_type = (

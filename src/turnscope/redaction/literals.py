@@ -83,7 +83,7 @@ def _read(
             return literals, position, not outer
         if part == "open":
             outer.append(inherited)
-            secrecy = _inside(token[part], key, secrecy, names)
+            secrecy = _inside(token[part], key, secrecy)
             inherited, named = (key, secrecy), None
         elif part == "close":
             if not outer:
@@ -124,7 +124,7 @@ def _read(
     return literals, position, False
 
 
-def _inside(opening: str, key: str, secrecy: Secrecy, names: KeyNames) -> Secrecy:
+def _inside(opening: str, key: str, secrecy: Secrecy) -> Secrecy:
     """The secrecy of what stands between brackets under a key."""
     if secrecy in (Secrecy.NONE, Secrecy.HIDDEN):
         return secrecy
@@ -132,9 +132,6 @@ def _inside(opening: str, key: str, secrecy: Secrecy, names: KeyNames) -> Secrec
         return Secrecy.SECRET
     if opening == "{" and compiled(_OPERATION).match(key):
         return Secrecy.NONE
-    if opening == "{" and secrecy < Secrecy.SECRET:
-        # A record under `token` or `auth` mostly describes one, and what is deeper always does.
-        return Secrecy.AMBIGUOUS if names.secrecy(key) else Secrecy.NONE
     # `SecretStr('…')` holds a value, and `os.getenv('…')` or `CharField(…)` does not.
     return Secrecy.NONE if compiled(_CALL).fullmatch(opening) else secrecy
 

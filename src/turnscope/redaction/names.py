@@ -72,7 +72,8 @@ _STAND_IN = (
     r"[\w.-]{0,12}(?:\.\.\.|…|\*{3,}\w{0,4})|[\w-]{0,8}?(?:x{6,}|X{6,})|(?i:your[-_ ][a-z_ -]+)"
     r"|\$\{\w+\}|\$[A-Z]+_[A-Z_]+|\$[a-z]+_[a-z_]+|\$\(.*"
     r"|\{\{[\w. ]+\}\}|os\.environ/\w+|<[a-z_ -]+>(?::<\w+>)?"
-    r"|(?i:x-[a-z-]+|api-key|authorization|true|false|not-needed)|--[a-z][\w=-]+|.* \| None"
+    r"|(?i:x-[a-z-]+|api-key|authorization|true|false|not-needed)|%[sv]|[A-Z][a-z]+=|(?:github\.com|golang\.org)/.*"
+    r"|--[a-z][\w=-]+|.* \| None"
 )
 _NOT_A_WORD = r"[bcdfgjkmpqvwxz]{3}|[^aeiouy]{5}|q[^u]|^[^aeiouy]{4,}$|.{15}"
 
@@ -151,12 +152,12 @@ def is_secret_value(name: str, value: str, secrecy: Secrecy) -> bool:
     words = words_of(name[-80:])
     last = words.rpartition("_")[2]
     if compiled(r"session_?id|^sid$").search(words):
-        return _is_session_cookie(words, value)
+        return name != "Sid" and _is_session_cookie(words, value)  # a statement of an AWS policy
     if last in ("token", "salt") and compiled(_SOURCE_TEXT).fullmatch(value):
         return False
     if last == "mnemonic":
         return value.count(" ") >= 11
-    if not is_password(name) and value.count(" ") > 2 and "=" not in value:
+    if not is_password(name) and compiled(r"(?=.*[`.$/])[^ =]+(?: [^ =]+){3,}").fullmatch(value):
         return False  # a sentence or a command
     if secrecy == Secrecy.AMBIGUOUS and not secret_part(value) and is_ordinary(value):
         return False
@@ -166,7 +167,7 @@ def is_secret_value(name: str, value: str, secrecy: Secrecy) -> bool:
         return True
     # A folder, a ticker, a count, or a word that tells how things stand.
     harmless = (
-        r"[/~].*|[A-Z]:\\.*|[A-Z]{2,5}|-?[\d.]{0,5}|0x(?:[0-9A-Fa-f]{40}|[0-9A-Fa-f]{1,8})|[Tt]est[A-Z_][A-Za-z_/]+"
+        r"[/~].*|[A-Z]:\\.*|[A-Z]{2,5}|-?[\d.]{0,5}|0x(?:[0-9A-Fa-f]{40}|[0-9A-Fa-f]{1,4})|[Tt]est[A-Z_][A-Za-z_/]+"
         r"|https?://[^?#@]*"
         r"|(?i:bearer|basic|oauth2?|ok|yes|no|failed|required|optional|enabled|disabled)"
     )
@@ -190,13 +191,14 @@ def _is_a_name(name: str, value: str) -> bool:
     shared = compiled(r"apikey|credential").search(said)
     if shared and shared[0][-3:] in own:
         return is_spelled_as_code
-    return value.isupper() and "_" in words_of(name) and said.endswith(own)
+    words = words_of(name[-80:]).count("_") + 1
+    return said.endswith(own) and words > (1 if value.isupper() else 3)
 
 
 def _is_session_cookie(words: str, value: str) -> bool:
     """`sessionid` is a cookie's name. A `session_id` is an id, unless it is long and random."""
     if words == "sid":  # but Twilio's ids and those of Windows go by that name too
-        is_an_id = compiled(r"[A-Z]{2}[0-9a-f]{32}|S-1-.*|[A-Za-z_ -]*\d{0,4}|\d+").fullmatch(value)
+        is_an_id = compiled(r"[A-Z]{2}[0-9a-f]{32}|S-1-.*|[A-Z]?[a-z_ -]*\d*").fullmatch(value)
         return len(value) >= 12 and not is_an_id
     if words.endswith(("sessionid", "net_session_id")):
         return len(value) >= 8 and not is_ordinary(value)

@@ -59,7 +59,7 @@ TABLE_TRIGGER = (
 )
 # Headings in brackets, or lined up with spaces.
 _NEXT_HEADING = r"""(?:\\*["'][,\]]|, \w+[,)]|\)|  | \w+_\w|\n|\\n)"""
-_NAME_BESIDE = r"""\W(?:name|last)\\*["']?,(?:\s|\\n)*\\*["']?(?:e.?mail|phone|address|gender|age)"""
+_NAME_BESIDE = r"""\W(?:name|last)[\\"']*,(?:[\s\\"']|\\n)*(?:e.?mail|phone|address|gender|age)"""
 ROWS_HINT = (
     rf"(?i:(?:_|st|ll)name|dob|birth(?:_?date)?|[_\W]street){_NEXT_HEADING}|(?i:{_NAME_BESIDE})"
 )
@@ -113,6 +113,7 @@ NO_PERSON = frozenset((
     "undefined", "unknown", "user", "value", "varchar", "what", "with", "wrong", "your",
 ))  # fmt: skip
 _ORGANISATION = r"(?i:\b(?:inc|llc|ltd|gmbh|corp|corporation|company|institute|university)\b)|公司"
+_IN_CODE = r"[_/@=*]|\w\.\w\w|\A\d|(?:[A-Z][a-z]{3,}){3}|[a-z](?:Id|Name|String|Type)\Z"
 _SURNAMES = (
     "王李张刘陈杨黄赵吴周徐孙马朱胡郭何高林罗郑梁谢宋唐许韩冯邓曹彭曾肖田董袁潘于蒋蔡余杜叶程苏魏吕丁任沈姚卢"
     "姜崔钟谭陆汪范金石廖贾夏韦付方白邹孟熊秦邱江尹薛闫段雷侯龙史陶黎贺顾毛郝龚邵万钱严覃武戴莫孔向汤小"
@@ -135,7 +136,11 @@ def in_fields(text: str, kind_of: Callable[[str], str | None]) -> Iterator[Hit]:
             lead = lead.rpartition(sign[0])[2]
         key = _key_at_end(lead, "=" not in sign)
         kind = kind_of(key)
-        if kind is None or (sign == " on " and kind != BIRTH_DATE) or sign == "] =":
+        if (
+            kind is None
+            or (sign == " on " and kind != BIRTH_DATE)
+            or (sign == "] =" and "[" in key)
+        ):
             continue
         if sign == ">" and not lead.removesuffix(key).endswith(("<", ":")):
             continue
@@ -230,7 +235,7 @@ def _until_other_words(text: str, start: int, end: int) -> tuple[int, int]:
     """In "Ann Lee Date of birth", the name ends before the next label."""
     words = takewhile(
         lambda word: (
-            word.lower() not in NO_PERSON and not compiled(r"I(?:['’]\w+)?").fullmatch(word)
+            word.lower() not in NO_PERSON and not compiled(r"I(?:['’]\w+)?|\w+Name").fullmatch(word)
         ),
         text[start:end].split(" "),
     )
@@ -274,7 +279,7 @@ def _spans(value: str, kind: str) -> list[tuple[int, int]]:
     is_label = plain_words > 1 or plain_words == len(words) or "name" in words or len(words) > 6
     return (
         []
-        if is_label or compiled(rf"[_/@=]|\w\.\w\w|\A\d|{_ORGANISATION}").search(value)
+        if is_label or compiled(f"{_IN_CODE}|{_ORGANISATION}").search(value)
         else [(0, len(value))]
     )
 

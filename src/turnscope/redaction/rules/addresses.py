@@ -53,7 +53,7 @@ _IPV4 = (
     r"(?![A-Za-z0-9]|\.[0-9])"
 )
 _VERSION_BEFORE = (
-    r"(?:(?i:version|\bver|\bv|release|build|firmware|section|specification|@jls|@jvms|chapter|clause|版本号?"
+    r"(?:(?i:version|\bver|\bv|release|build|firmware|section|specification|jls|jvms|chapter|clause|版本号?"
     r"|(?<![a-z])oid(?:_\w+)?)"
     r"""(?: is| to)?[\s"':=.*_(-]{0,5}|==|[~<>]= ?|\("[=~<>]= |[A-Z][A-Za-z]{2,20}/|§ ?"""
     r"|(?i:(?:up|down)grade[ds]?|bump(?:ed|s)?)(?: [A-Za-z][\w-]*)?"
@@ -75,7 +75,7 @@ def _ipv4s(text: str) -> Iterator[Hit]:
         start, end = match.span()
         octets = [int(part) for part in match[0].split(".")]
         # Loopback, "any" and netmasks point at nobody, and matter in connection errors.
-        if max(octets) > 255 or octets[0] in (0, 127) or octets[:2] == [255, 255]:
+        if max(octets) > 255 or octets[0] in (0, 127, 255):
             continue
         lead = text[max(0, start - 56) : start]
         if compiled(_VERSION_BEFORE).search(lead) and not compiled(_ADDRESS_BEFORE).search(lead):

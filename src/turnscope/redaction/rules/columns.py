@@ -79,7 +79,7 @@ def cells(text: str, kinds_of: KindsOf) -> Iterator[Hit]:
     """Yield the cells of each column to which `kinds_of` the headings gives a kind."""
     read_to = 0
     for end, separator, headings in _headings(text):
-        if end < read_to:
+        if end < read_to or headings[-1].endswith("'"):  # a string in code
             continue
         kinds = kinds_of([heading.strip(' "*\r') for heading in headings])
         # A list of names in code or prose has a space after each comma, or ends in one.
@@ -97,7 +97,8 @@ def cells(text: str, kinds_of: KindsOf) -> Iterator[Hit]:
             row = [cell.match(text, read_to + 1)]
             while row[-1] and row[-1][3]:
                 row.append(cell.match(text, row[-1].end()))
-            if len(row) != len(headings):
+            is_indented = separator == "\t" and text.startswith("\t", read_to + 1)  # so it is code
+            if len(row) != len(headings) or is_indented:
                 break
             for match, kind in zip(row, kinds, strict=True):
                 if not (match and kind):

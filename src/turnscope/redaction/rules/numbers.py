@@ -238,7 +238,8 @@ def _in_run(text: str, start: int, end: int, cue: str | None) -> list[Hit]:
     dialable = whole and (10 <= len(written) <= 12 or not written.isdigit())
     if not kind and dialable and cue in (None, cues.ACCOUNT) and cues.is_addressee(text, start):
         kind = _classify(written, cues.CONTACT, in_path=False)
-    if kind and cue not in cues.LABELS and _is_computed(text, start, end):
+    is_dumped = cue is None and (kind or " " in written) and _is_in_a_dump(text, start, end)
+    if is_dumped or (kind and cue not in cues.LABELS and _is_computed(text, start, end)):
         return []
     if kind:
         return [(start, extension.end() if extension and kind == "phone" else end, kind)]
@@ -279,7 +280,8 @@ _COMPUTED_AFTER = (
     r" ?\*\*?[\w(]| [*/%^+] [\w(]|\.\.\w| [0-9a-f]{2} [0-9a-f]{2}\b|  +[\d.]+(?:\s|$)"
     r"|(?: (?i:[0-9a-f]{4,5})\b){2}"
 )
-_AMONG_INTEGERS = r"(?:[\s{(\[]-|\d{17},\s+-?)\Z"  # of 64 bits; one in ten has a card's checksum
+# Of long integers, one in ten has a card's checksum, and many look like a Chinese mobile.
+_AMONG_INTEGERS = r"(?:[{(\[]-|, -|\d{12},\s+-?)\Z"
 # A size and a date, a citation, filler, a network, zeros, a time zone, the limits of 32 bits,
 # a paper on arXiv, a standard and its year.
 _COMPUTED = (
@@ -291,7 +293,20 @@ _COMPUTED = (
     # Bits, a fraction and more, many small numbers, a signed constant, padding, code points.
     r"|[01]+|0\.\d+ .*|(?=.*\d\d)(?:\d\d? ){2,}\d \d.*"
     r"|\+ ?(?:1\d{7,8}|9+)|0\d*00000\d+|0\d{3} 0\d{3}"
+    # A measurement, a count and a round number, filler.
+    r"|[1-9]\d*\.\d{3} \d{3,4}|[1-9]\d+ \d{3,}0000|\d+0{8}|012345678|00-00-.*"
 )
+
+
+# A word of a hex dump, a listing or a table of code points.
+_HEX_WORD = r"(?<!\S)(?=[a-fA-F]*\d)(?=\d*[a-fA-Fx]|0000)(?:0x)?[0-9a-fA-F]{2,16}+[:,]?(?!\S)"
+_ONLY_PEOPLE_WRITE = r"\+\d{1,3}[ (-].*|.*\d{3}\)? ?[-.]?\d{3}-\d{4}|\d{3}-\d\d-\d{4}"
+
+
+def _is_in_a_dump(text: str, start: int, end: int) -> bool:
+    if compiled(r"[-+(]").search(text, start, end):
+        return False
+    return len(compiled(_HEX_WORD).findall(text, max(0, start - 80), end + 80)) > 2
 
 
 def _is_computed(text: str, start: int, end: int) -> bool:
@@ -299,17 +314,15 @@ def _is_computed(text: str, start: int, end: int) -> bool:
     written = text[start:end]
     if _is_round(written) or compiled(_COMPUTED).fullmatch(written):
         return True
-    if compiled(r"\+\d{1,3}[ (-].*|.*\d{3}\)? ?[-.]?\d{3}-\d{4}|\d{3}-\d\d-\d{4}").fullmatch(
-        written
-    ):
-        return False  # only people write these
+    if compiled(_ONLY_PEOPLE_WRITE).fullmatch(written):
+        return False
     lines = text[max(0, start - 48) : start]
     lead = lines.rpartition("\n")[2]
     if written.startswith("+ ") and compiled(r"(?:[\d)\]]|\b[a-z]|_\w+) \Z").search(lead):
         return True  # a sum
     if lead.endswith("[") and compiled(r"[1-9]\d{0,2}(?: \d{1,3})+\]").match(text, start):
         return True  # bytes, as Go prints them
-    if len(written) == 19 and written[:2] != "62" and compiled(_AMONG_INTEGERS).search(lines):
+    if len(written) in (11, 19) and written[:2] != "62" and compiled(_AMONG_INTEGERS).search(lines):
         return True
     before = compiled(_COMPUTED_BEFORE).search(lead)
     is_card = len(written) > 12 and _is_issued_card(written.translate(_NO_DIGITS))
