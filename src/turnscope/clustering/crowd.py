@@ -10,14 +10,13 @@ from scipy.sparse import csr_array
 
 from turnscope.clustering.checks import Peers
 from turnscope.clustering.neighbours import (
-    HASHES,
-    SMALL_TALK_HASHES,
     Floats,
     Mask,
     Places,
     Wordings,
     nearest,
     table_of,
+    table_of_hashes,
 )
 from turnscope.clustering.traits import (
     CALL,
@@ -28,7 +27,7 @@ from turnscope.clustering.traits import (
     premise_of,
     traits_of,
 )
-from turnscope.detectors.features import behaviour_of, unpacked, wording_of, words_of
+from turnscope.detectors.features import behaviour_of, wording_of, words_of
 from turnscope.store.modes.comparisons import ComparedRun
 
 _AGREEMENT = 0.5  # more than this share of the neighbours must do the same
@@ -65,8 +64,8 @@ class Crowd:
             rows.append(tuple([columns.setdefault(it, len(columns)) for it in traits]))
             is_checked += [place is not None for place in traits.values()]
             its_words, its_ids = wording_of(run.request, behaviour)
-            words.append(tuple(its_words - SMALL_TALK_HASHES or its_words))
-            ids.append(tuple(its_ids))
+            words.append(its_words)
+            ids.append(its_ids)
         self._tabulate(columns, rows, np.array(is_checked))
         self.is_good: Mask = np.array([run.feedback_ok == 1 for run in runs])
         self.is_bad: Mask = np.array([run.feedback_ok == 0 for run in runs])
@@ -96,8 +95,8 @@ class Crowd:
     def answers(self) -> tuple[csr_array, csr_array]:
         """The figures in each run's answer, and its first words."""
         notes = [behaviour_of(run.features) for run in self._runs]
-        figures = table_of([unpacked(it.figures) for it in notes], HASHES)
-        return figures, table_of([unpacked(it.answer_words) for it in notes], HASHES)
+        figures = table_of_hashes([it.figures for it in notes])
+        return figures, table_of_hashes([it.answer_words for it in notes])
 
     def have_a_say(self, which: Peers, runs: Places) -> Mask:
         """For each of these runs, which of its neighbours are of this sort."""

@@ -28,7 +28,7 @@ _SAME_WORDS = 0.9  # and of their words
 # Likeness is measured against that of the second nearest, so that one twin does not hide the rest.
 _REFERENCE_RANK = 2
 _LEAST_REFERENCE = 0.25  # so that a run which is like no other has no neighbours to speak of
-SMALL_TALK_HASHES = frozenset(map(small_hash, SMALL_TALK))
+_SMALL_TALK_HASHES = [small_hash(word) for word in SMALL_TALK]
 
 
 class Neighbours(NamedTuple):
@@ -47,14 +47,32 @@ def table_of(rows: Sequence[Collection[int]], columns: int) -> csr_array:
     return csr_array((np.ones(len(indices), np.float32), indices, starts), (len(rows), columns))
 
 
+def table_of_hashes(rows: Sequence[bytes]) -> csr_array:
+    """The same, for hashes as a session's notes pack them. A row may have one twice."""
+    starts = np.cumsum([0, *map(len, rows)]) // 2
+    indices = np.frombuffer(b"".join(rows), "<u2").astype(np.int32)
+    table = csr_array((np.ones(len(indices), np.float32), indices, starts), (len(rows), HASHES))
+    table.sum_duplicates()
+    table.data[:] = 1
+    return table
+
+
+def _without_small_talk(table: csr_array) -> csr_array:
+    """In place. A run that has nothing else keeps it."""
+    says_something = np.ones(HASHES, np.float32)
+    says_something[_SMALL_TALK_HASHES] = 0
+    has_nothing_else = np.repeat(table @ says_something == 0, np.diff(table.indptr))
+    table.data = says_something[table.indices] + has_nothing_else
+    table.eliminate_zeros()
+    return table
+
+
 class Wordings:
     """What each run was asked, as weighted words and ids. The pool's `acts` weigh the words."""
 
-    def __init__(
-        self, words: Sequence[Collection[int]], ids: Sequence[Collection[int]], acts: csr_array
-    ) -> None:
+    def __init__(self, words: Sequence[bytes], ids: Sequence[bytes], acts: csr_array) -> None:
         self.pool = pool = acts.shape[0]
-        word_table, id_table = table_of(words, HASHES), table_of(ids, HASHES)
+        word_table, id_table = _without_small_talk(table_of_hashes(words)), table_of_hashes(ids)
         weights = rarity(word_table[:pool]) * _bearing(word_table[:pool], acts)
         self.words = weighted(word_table, weights)
         self.ids = weighted(id_table, rarity(id_table[:pool]))

@@ -18,15 +18,22 @@ _SMALL_TALK_WEIGHT = 0.3
 _NAME_WEIGHT = 0.3  # of a word in capitals or quotes, which most often varies within a task
 _LEAD_WEIGHT = 1.5  # of the first word that says something, which in English is usually the verb
 _TOPIC_WEIGHT = 2.0
-_TITLE_CHARS = 80
+_TITLE_CHARS = 140
 _GAP = "…"
 _MOST_GAPS = 2  # for everyday words, in a title
 
 _VALUE = re.compile(
     rf"{MARKER.pattern}|…\[cut.*|https?://\S+|[$€£¥#]?(?<![a-zA-Z0-9_])[a-zA-Z_-]*\d[!-~]*(?<![.,?!:;)'\"])"
 )
-_MAYBE_VALUE = re.compile(r"[\d…/]")
-_NAME = re.compile(r"""(?<=[^\s.!?:] )[A-Z][\w-]*|(?<!\w)['"‘“「][^'"’”」\n]{1,60}['"’”」](?!\w)""")
+_MAYBE_VALUE = re.compile(r"[\d/]")
+_CUT = "…[cut"
+# It starts with one class of characters, which is searched for far faster than two branches.
+_NAME = re.compile(
+    r"""([A-Z'"‘“「]
+        (?: (?<=[^\s.!?:][ ][A-Z]) [\w-]*
+          | (?<=(?<!\w)[^A-Z]) [^'"’”」\n]{1,60} ['"’”」] (?!\w) ))""",
+    re.VERBOSE,
+)
 _ENDING = re.compile(r"(?<=\w{3})(?:l?ing|l?ed|es|e|s)$")
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])")
 _GREETING = re.compile(
@@ -45,15 +52,22 @@ _LEAD_IN = re.compile(
 @lru_cache(maxsize=4096)
 def terms_of(request: str, topics: frozenset[int] = frozenset()) -> Terms:
     """A request's words without its numbers and ids. Those among `topics` count most."""
-    text = _VALUE.sub(" ", request) if _MAYBE_VALUE.search(request) else request
-    names = _NAME.findall(text)
-    terms = {_term(word)[0]: _NAME_WEIGHT for word in words_of(" ".join(names))}
-    words = words_of(_NAME.sub(" ", text) if names else text)
+    text = request.partition(_CUT)[0]
+    if _MAYBE_VALUE.search(text):
+        text = " ".join([it if it.isalpha() else _without_values(it) for it in text.split(" ")])
+    pieces = _NAME.split(text)
+    terms = {_term(word)[0]: _NAME_WEIGHT for word in words_of(" ".join(pieces[1::2]))}
+    words = words_of(" ".join(pieces[::2]))
     terms.update(map(_term, words))
     if lead := next((word for word in words if _term(word)[1] == 1 and word.isascii()), None):
         terms[_term(lead)[0]] = _LEAD_WEIGHT
     terms.update(dict.fromkeys(topics.intersection(terms), _TOPIC_WEIGHT))
     return tuple(sorted(terms.items()))
+
+
+@lru_cache(maxsize=4096)
+def _without_values(word: str) -> str:
+    return _VALUE.sub(" ", word)
 
 
 def topics_of(tools: Iterable[str]) -> frozenset[int]:

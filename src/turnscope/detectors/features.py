@@ -7,7 +7,8 @@ noted as 16-bit hashes: enough to tell whether two runs agree, and too little to
 import re
 import struct
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from functools import lru_cache
+from itertools import filterfalse, islice
 from zlib import crc32
 
 from msgspec import Struct, json
@@ -107,12 +108,17 @@ def behaviour_of(features: str) -> Behaviour:
     return _decode(features) if features else Behaviour()
 
 
-def wording_of(request: str, behaviour: Behaviour) -> tuple[set[int], set[int]]:
-    """Hashes of the user's words, and of the ids that they gave or that were looked up."""
-    asked = set(words_of(request))
-    plain = set(filter(str.isalpha, asked))
-    words = {*unpacked(behaviour.later_words), *map(small_hash, plain)}
-    return words, {*unpacked(behaviour.ids), *map(small_hash, asked - plain)}
+def wording_of(request: str, behaviour: Behaviour) -> tuple[bytes, bytes]:
+    """Packed hashes of the user's words, and of the ids that they gave or that were looked up."""
+    asked = words_of(request)
+    words = b"".join(map(_packed_word, filter(str.isalpha, asked)))
+    ids = b"".join(map(_packed_word, filterfalse(str.isalpha, asked)))
+    return behaviour.later_words + words, behaviour.ids + ids
+
+
+@lru_cache(maxsize=16_384)
+def _packed_word(word: str) -> bytes:
+    return struct.pack("<H", small_hash(word))
 
 
 def small_hash(text: str) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
-from turnscope.detectors.features import behaviour_of, wording_of
+from turnscope.detectors.features import behaviour_of, unpacked, wording_of
 from turnscope.store.read.models import SESSION
 from turnscope.store.read.reader import Reader
 from turnscope.store.read.sessions import NOTE, SessionInfo
@@ -58,7 +58,8 @@ def _outline(row: Row[Any]) -> tuple[Set[int], Set[int], Set[object]]:
     """A session's words, its ids, and which tools it called after which."""
     behaviour = behaviour_of(row.features)
     names = [behaviour.tools[place] for place in behaviour.calls]
-    return *wording_of(row.request or "", behaviour), {*names, *pairwise(["", *names])}
+    words, ids = (set(unpacked(it)) for it in wording_of(row.request or "", behaviour))
+    return words, ids, {*names, *pairwise(["", *names])}
 
 
 def _overlap(first: Set[object], second: Set[object]) -> float:
