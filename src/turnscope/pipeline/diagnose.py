@@ -40,10 +40,11 @@ def diagnose_stored(
     if not session_ids:
         return
     # The detectors load slowly, and a report seldom has anything to diagnose.
-    from turnscope.pipeline.earlier import conversation_of
+    from turnscope.pipeline.earlier import EarlierRequests, conversation_of
     from turnscope.pipeline.summaries import summarize
 
     usual_cost_usd = cache(partial(diagnoses.usual_cost_usd, store))
+    earlier_requests = EarlierRequests(store)
     for first in range(0, len(session_ids), STEP_SESSIONS):
         made = []
         for session_id in session_ids[first : first + STEP_SESSIONS]:
@@ -62,7 +63,7 @@ def diagnose_stored(
             session, spans = stored.recording.session, stored.recording.spans
             is_priced = any(isinstance(span, ModelSpan) and span.cost_usd for span in spans)
             usual = usual_cost_usd(session.agent) if is_priced else None
-            earlier = conversation_of(store, session)
+            earlier = conversation_of(store, session, earlier_requests)
             give_way()
             summary = summarize(stored.recording, usual, stored.thinned, earlier)
             made.append(Diagnosed(session_id, stored.revision, summary))

@@ -73,11 +73,15 @@ def load(store: Store, session_id: str, only_small: bool = False) -> StoredSessi
         return StoredSession(load_recording(db, key), revision, thinned)
 
 
-def earlier_recordings(store: Store, session_id: str) -> Iterator[Recording]:
-    """The sessions just before this one in its conversation, the latest first, one at a time."""
+def earlier_ids(store: Store, session_id: str) -> list[str]:
+    """The sessions just before this one in its conversation, the latest first."""
     with store.database.reading() as db:
-        session_ids = conversations.earlier_ids(db, session_id)
-    for earlier_id in session_ids:
+        return conversations.earlier_ids(db, session_id)
+
+
+def earlier_recordings(store: Store, session_id: str) -> Iterator[Recording]:
+    """Those sessions' recordings, one at a time."""
+    for earlier_id in earlier_ids(store, session_id):
         if stored := load(store, earlier_id, only_small=True):
             yield stored.recording
 
