@@ -164,7 +164,7 @@ def search(_: Path) -> None:
             used = measure(db, "sessions", "--search", phrase)
             print(
                 f"{kind:20}{used.first_output_s:6.2f} s{used.seconds:7.2f} s"
-                f"{used.peak_mb:5.0f} MB  {phrase}",
+                f"{used.cpu_s:7.2f} s of CPU{used.peak_mb:5.0f} MB  {phrase}",
                 flush=True,
             )
 

@@ -30,6 +30,7 @@ from turnscope.store.read.text_filters import BLOCK_KEYS, STRUCTURE, as_in_json,
 _PORTION = 1_000  # of sessions, read between two looks at whether a page is full
 # Reading a chosen session takes about this many times as long as one in a scan of them all.
 _COST_OF_CHOOSING = 6
+_COST_OF_READING = 100  # and this many times as long as passing one in an index
 
 
 class TextSearch:
@@ -44,8 +45,9 @@ class TextSearch:
         driver = cast(sqlite3.Connection, db.connection.driver_connection)
         self._lacking = blocks_without(driver, phrase)
         first, last = (db.scalar(select(end(SESSION.c.key))) or 0 for end in (func.min, func.max))
-        # Both in the time that it takes to read one chosen session.
+        # Each in the time that it takes to read one chosen session.
         self._cost_of_scan = (last - first) // _COST_OF_CHOOSING
+        self._cost_of_ordering = (last - first) // _COST_OF_READING
         self._cost_of_candidates = last - first - len(self._lacking) * BLOCK_KEYS
 
     def all_keys(self, db: Connection) -> list[int]:
@@ -57,7 +59,8 @@ class TextSearch:
 
     def first_keys(self, db: Connection, ordered: Select[Any], wanted: int) -> list[int] | None:
         """The first `wanted` of the `ordered` keys that hold it, unless `all_keys` is quicker."""
-        if self._all_keys is not None or self._cost_of_candidates <= _PORTION:
+        are_few = self._cost_of_candidates <= max(_PORTION, self._cost_of_ordering)
+        if are_few or self._all_keys is not None:
             return None
         key = SESSION.c.key
         may_hold = ~in_list(key // BLOCK_KEYS, self._lacking) | key.in_(self._by_id)
