@@ -42,7 +42,8 @@ class Told(Struct):
 
 def changes(reader: Reader, filters: Filters, told: Told) -> list[Alert]:
     """The alerts on modes and failure rates that are due. They are noted in `told`."""
-    modes = {mode.id: mode for mode in queries.list_modes(reader, filters, ignored=True)}
+    listed = queries.list_modes(reader, filters, ignored=True, with_trends=False)
+    modes = {mode.id: mode for mode in listed}
     heeded = {mode.id: mode for mode in modes.values() if mode.state != "ignored"}
     alerts = [*_arrivals(reader, filters, heeded, told)]
     told.modes.update(modes)

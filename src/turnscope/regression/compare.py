@@ -97,7 +97,7 @@ def _tool_change(tool: str, first: Sample, second: Sample, alpha: float) -> Tool
 
 def _mode_counts(a: Side, b: Side) -> list[tuple[int, str, int, int]]:
     """Each mode's id, title and sessions on both sides, the largest change first."""
-    before, after = list_modes(a.reader, a.filters), list_modes(b.reader, b.filters)
+    before, after = (list_modes(it.reader, it.filters, with_trends=False) for it in (a, b))
     same = {mode.id: mode.id for mode in after}
     if not a.reader.reads_the_same_store(b.reader):
         # Two stores number their modes apart, so match them by title or by a shared cause.

@@ -27,7 +27,8 @@ def harvest(reader: Reader, filters: Filters) -> Iterator[RegressionCase]:
     """One case from each mode in turn, in their ranking, and no request twice in the same chat."""
     filters = replace(filters, outcome=filters.outcome or "failed")
     seen: set[bytes] = set()
-    queues = deque(_cases_of(reader, filters, mode) for mode in list_modes(reader, filters))
+    modes = list_modes(reader, filters, with_trends=False)
+    queues = deque(_cases_of(reader, filters, mode) for mode in modes)
     while queues:
         queue = queues.popleft()
         if case := next((it for it in queue if _identity(it) not in seen), None):

@@ -90,40 +90,31 @@ class _Part(NamedTuple):
     last_key: int
 
 
-class _Period(NamedTuple):
-    steps: Steps
-    later_share: float  # of all matching sessions, those in the later half
-
-
-def list_modes(reader: Reader, filters: Filters, ignored: bool = False) -> list[ModeReport]:
+def list_modes(
+    reader: Reader, filters: Filters, ignored: bool = False, with_trends: bool = True
+) -> list[ModeReport]:
     """The modes of the matching sessions, in the one order that every screen and command keeps.
 
     That is by failed sessions, then by all sessions, with resolved and ignored modes last.
 
     Ignored modes are left out unless `ignored` is set, or `filters.mode` asks for one.
+    Trends take most of the time.
     """
     of_any_mode = replace(filters, mode=None)
     with reader.snapshot() as db:
-        period = _period(reader, of_any_mode)
         parts: dict[int, list[_Part]] = {}
         for part in _parts(reader, of_any_mode):
             parts.setdefault(part.mode_id, []).append(part)
-        trends = _trends(reader, of_any_mode, period.steps)
         wanted = None if filters.mode is None else _current(db, filters.mode)
         typical = {mode_id: _typical(its).last_key for mode_id, its in parts.items()}
         examples = _examples(db, list(typical.values()))
         reports = [
-            _report(
-                mode,
-                _state(db, mode),
-                parts[mode.id],
-                examples[typical[mode.id]],
-                trends.get(mode.id, []),
-                period,
-            )
+            _report(mode, _state(db, mode), parts[mode.id], examples[typical[mode.id]])
             for mode in db.execute(select(MODE).where(in_list(MODE.c.id, list(parts)))).all()
             if ignored or mode.state != "ignored" or mode.id == wanted
         ]
+        if with_trends and reports:
+            _add_trends(reader, of_any_mode, reports)
     reports.sort(key=_rank)
     total, explained = sum(report.sessions for report in reports), 0
     for report in reports:
@@ -143,14 +134,6 @@ def _current(db: Connection, mode_id: int) -> int | None:
     return db.execute(query).scalar()
 
 
-def _period(reader: Reader, filters: Filters) -> _Period:
-    (row,) = add_up(reader, filters, VERDICTS, (), ["first_ns", "last_ns", "sessions"])
-    first, last, sessions = (it or 0 for it in row)
-    steps = Steps(first, (last - first) // TREND_STEPS + 1)
-    later = replace(filters, since_ns=first + steps.step_ns * (TREND_STEPS // 2))
-    return _Period(steps, count(reader, later) / max(sessions, 1))
-
-
 def _has_a_mode(columns: Columns) -> list[ColumnElement[bool]]:
     return [columns["mode_id"].is_not(None)]
 
@@ -161,14 +144,22 @@ def _parts(reader: Reader, filters: Filters) -> list[_Part]:
     return list(map(_Part._make, add_up(reader, filters, VERDICTS, groups, measures, _has_a_mode)))
 
 
-def _trends(reader: Reader, filters: Filters, steps: Steps) -> dict[int, list[int]]:
-    """Each mode's sessions in each step of the period. Untimed sessions have no part."""
+def _add_trends(reader: Reader, filters: Filters, reports: list[ModeReport]) -> None:
+    """Count each mode's sessions in each step of the period. Untimed sessions have no part."""
+    ((first, last, total),) = add_up(
+        reader, filters, VERDICTS, (), ["first_ns", "last_ns", "sessions"]
+    )
+    steps = Steps(first, (last - first) // TREND_STEPS + 1)
     trends: dict[int, list[int]] = {}
     rows = add_up(reader, filters, VERDICTS, ["mode_id"], ["started"], _has_a_mode, steps)
     for mode_id, step, sessions in rows:
         if sessions:
             trends.setdefault(mode_id, [0] * TREND_STEPS)[step] = sessions
-    return trends
+    later = replace(filters, since_ns=first + steps.step_ns * (TREND_STEPS // 2))
+    later_share = count(reader, later) / total
+    for report in reports:
+        report.trend = trends.get(report.id, [])
+        report.direction = _direction(report.trend, later_share)
 
 
 def _typical(parts: list[_Part]) -> _Part:
@@ -203,14 +194,7 @@ def _state(db: Connection, mode: Row[Any]) -> State:
     return "regressed" if db.execute(again.limit(1)).first() else "resolved"
 
 
-def _report(
-    mode: Row[Any],
-    state: State,
-    parts: list[_Part],
-    example: Row[Any],
-    trend: list[int],
-    period: _Period,
-) -> ModeReport:
+def _report(mode: Row[Any], state: State, parts: list[_Part], example: Row[Any]) -> ModeReport:
     pattern = decode_pattern(mode.pattern) if mode.pattern else None
     sessions = sum(part.sessions for part in parts)
     failed = sum(part.sessions for part in parts if part.outcome == "failed")
@@ -231,8 +215,8 @@ def _report(
         versions=_commonest(parts, "version"),
         first_seen_ns=min(part.first_ns for part in parts),
         last_seen_ns=max(part.last_ns for part in parts),
-        trend=trend,
-        direction=_direction(trend, period.later_share),
+        trend=[],
+        direction=None,
         example_id=example.id,
         example_turn=example.cause_turn,
         example_request=example.request,

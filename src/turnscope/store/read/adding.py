@@ -102,6 +102,11 @@ def extent(reader: Reader, filters: Filters) -> Extent:
     return Extent(*(it or 0 for it in add_up(reader, filters, SESSIONS, (), Extent._fields)[0]))
 
 
+def extent_of_release(reader: Reader, filters: Filters) -> Extent:
+    """Bounds that spare a walk from the latest session past all those of later releases."""
+    return extent(reader, Filters(version=filters.version, setup=filters.setup))
+
+
 def can_answer(source: FromClause, filters: Filters, names: Iterable[str] = ()) -> bool:
     """Whether a table has these columns, and those that the filters ask about, but for time."""
     known = {field: None for field, name in LABELS.items() if name in source.c}

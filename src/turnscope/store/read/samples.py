@@ -6,7 +6,7 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, case, func, select
 
 from turnscope.records.findings import UNJUDGED
-from turnscope.store.read.adding import add_up, extent
+from turnscope.store.read.adding import add_up, extent_of_release
 from turnscope.store.read.filters import Filters
 from turnscope.store.read.models import SESSION
 from turnscope.store.read.reader import Reader
@@ -90,9 +90,9 @@ def setups(reader: Reader, filters: Filters, limit: int = 200) -> list[Setup]:
 
 def typical_whole_session(reader: Reader, filters: Filters) -> str | None:
     """The id of a session with detail that has the commonest prompt and tools of the latest."""
-    it = SESSION.c
+    it, release = SESSION.c, extent_of_release(reader, filters)
     matching = select(it.id, it.detail, it.prompt_hash, it.tools_hash).where(
-        it.turns > 0, it.key <= extent(reader, filters).last_key, *reader.conditions(filters)
+        it.turns > 0, it.key <= release.last_key, *reader.conditions(filters)
     )
     session = matching.order_by(SESSION.c.key.desc()).limit(_LATEST_SESSIONS).subquery().c
     query = select(func.max(case((session.detail == "whole", session.id))))

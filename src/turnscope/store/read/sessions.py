@@ -14,7 +14,7 @@ from turnscope.errors import InputError, NotFoundError
 from turnscope.records import Finding, Message, Recording, Totals, Turn
 from turnscope.records.history import Inputs, model_spans
 from turnscope.store.modes.comparisons import deviations_of
-from turnscope.store.read.adding import count, extent
+from turnscope.store.read.adding import count, extent_of_release
 from turnscope.store.read.conditions import in_list
 from turnscope.store.read.documents import stale_retrievals
 from turnscope.store.read.filters import Filters
@@ -246,8 +246,7 @@ def _ordered_keys(reader: Reader, filters: Filters, sort: str, descending: bool)
     order: list[ColumnElement[Any]] = [SORTS[sort], SESSION.c.key]
     query = select(SESSION.c.key).where(*reader.conditions(filters))
     if sort == "time" and (filters.version or filters.setup):
-        # Or the walk through time would pass every session of the later releases.
-        release = extent(reader, Filters(version=filters.version, setup=filters.setup))
+        release = extent_of_release(reader, filters)
         query = query.where(SESSION.c.seen_ns.between(release.first_ns, release.last_ns))
     return query.order_by(*(column.desc() if descending else column for column in order))
 
