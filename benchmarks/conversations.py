@@ -82,7 +82,7 @@ def screen_ms(path: Path) -> dict[str, tui.Times]:
     opens, moves = [], []
     for _ in range(ROUNDS):
         with tui.launched(*tui.app_on(path)) as terminal:
-            terminal.until_quiet(terminal.until("Nothing is running"))
+            terminal.until_quiet(terminal.until("Failed"))
             terminal.step_ms("", "2", "Asked")
             terminal.step_ms("", tui.ENTER, "conversation chat")
             opens.append(terminal.step_ms("", "C", f"request {REQUESTS} of"))

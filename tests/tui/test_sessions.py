@@ -1,11 +1,14 @@
 """The list of sessions: filters, search, order, paging and following."""
 
+import threading
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.cli import report
 from tests.support.tui import cursor_line, driven, save, scripted
+from turnscope.api.queries import count_sessions
 from turnscope.errors import InputError
 from turnscope.tui.query import Query, completions
 from turnscope.tui.views.sessions import PAGE
@@ -47,6 +50,25 @@ async def test_search_finds_two_chinese_characters_and_text_in_results(full):
         assert "1 session " in tui.text() and "我的订单" in cursor_line(tui.text())
         await tui.enter("/", "CARD decl")
         assert "3 sessions" in tui.text()
+
+
+async def test_a_search_lists_its_first_matches_before_it_has_counted_all(db, monkeypatch):
+    save(db, *answers(range(PAGE + 20)))
+    may_count = threading.Event()
+
+    def count_slowly(reader, filters):
+        assert not filters.search or may_count.wait(60)
+        return count_sessions(reader, filters)
+
+    monkeypatch.setattr("turnscope.tui.views.sessions.count_sessions", count_slowly)
+    async with driven(db) as tui:
+        await tui.press("/", *"request")
+        await tui.pilot.press("enter")
+        await tui.until(f"{PAGE} sessions so far…")
+        await tui.pilot.press("j")
+        may_count.set()
+        await tui.until(f"{PAGE + 20} sessions ─")
+        assert f"Request {PAGE + 18}." in cursor_line(tui.text())
 
 
 async def test_sorting_by_key_and_by_mouse(full):

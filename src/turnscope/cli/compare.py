@@ -78,14 +78,11 @@ def _print(found: "Comparison") -> None:
     out = console()
     out.print(f"A: {one_line(found.a.name)}    B: {one_line(found.b.name)}")
     out.print(Text(comparison_text.headline(found), "bold"))
+    a, b, change, verdict = comparison_text.HEADERS
     for title, rows in comparison_text.sections(found):
         out.print()
         print_table(
-            (
-                f"{title}*",
-                *(f"{it}>" for it in comparison_text.HEADERS[:-1]),
-                comparison_text.HEADERS[-1],
-            ),
+            (f"{title}*", f"{a}>", f"{b}>", f"{change}*", verdict),
             [
                 (*row[:-1], Text(row[-1], comparison_text.VERDICT_STYLES[row[-1]]))
                 for row in rows[:MAX_ROWS]

@@ -135,6 +135,10 @@ def mode_columns(modes: Sequence[ModeReport]) -> list[Column[ModeReport]]:
     found = [
         column("id", lambda it: f"#{it.id}", number, style="dim"),
         title_column("failure mode", mode_label, modes),
+    ]
+    if any(mode.recovered for mode in modes):  # or the order would seem to be by nothing
+        found.append(column("failed", lambda it: words.short(it.failed), 6, right=True, spare=1))
+    found += [
         column("count", lambda it: words.short(it.sessions), 5, right=True),
         column("share", lambda it: _whole_percent(it.share), 5, right=True),
         column(

@@ -48,6 +48,7 @@ class Pages:
     total: int
     pages: dict[int, list[SessionInfo]] = field(default_factory=dict)
     shift: int = 0  # how far the row under the cursor has moved since the state before
+    is_counted: bool = True  # if not, `total` is only what the first page holds
 
     def __len__(self) -> int:
         return self.total
@@ -88,6 +89,12 @@ class Sessions(View[Pages]):
 
     def load(self, place: Place) -> Pages:
         filters, (anchor, cursor) = place.query.filters(), self._anchor
+        if filters.search and self.data is None:
+            # The first matches are soon found, but counting a common phrase reads all text.
+            page = list_sessions(self.source.reader, filters, place.sort, place.descending, PAGE)
+            return Pages(
+                place, filters, self._ask, len(page), {0: page}, is_counted=len(page) < PAGE
+            )
         found = Pages(place, filters, self._ask, self.source.report(count_sessions, filters))
         if anchor:
             with suppress(NotFoundError):  # the cursor of a deleted session keeps its place
@@ -118,6 +125,8 @@ class Sessions(View[Pages]):
             self._arrivals += max(0, data.shift)
         self._entitle(data)
         self.preview.display = len(data) > 0
+        if not data.is_counted:
+            self.call_after_refresh(self.reload)
 
     def tick(self) -> None:
         if self.data and self._arrivals:
@@ -192,7 +201,7 @@ class Sessions(View[Pages]):
 
     def _entitle(self, found: Pages) -> None:
         self._arrivals = min(self._arrivals, self.rows.scroll_offset.y)
-        total = words.plural(found.total, "session")
+        total = words.plural(found.total, "session") + " so far…" * (not found.is_counted)
         order = f"by {found.place.sort} {'▾' if found.place.descending else '▴'}"
         entitle(
             self.rows, f"{total} · ↑ {self._arrivals:,} new" if self._arrivals else total, order

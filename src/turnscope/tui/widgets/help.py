@@ -30,7 +30,7 @@ class Help(ModalScreen[None]):
 
     def __init__(self, app: App[Any], view: str, about: str) -> None:
         super().__init__()
-        self._view, self._about = view, about
+        self._about = about
         self._keys: dict[str, list[tuple[str, str]]] = {view: [], "Moving": [], "Everywhere": []}
         for group in key_groups(app):
             node, binding = group[0].node, group[0].binding
