@@ -137,7 +137,7 @@ class Metrics:
 
             with Reader(self._store.path, self._store.settings) as reader:
                 assign_modes(reader.store)
-                modes = list_modes(reader, Filters())[:MAX_MODES]
+                modes = list_modes(reader, Filters(), with_trends=False)[:MAX_MODES]
             self._modes = {(str(mode.id),): mode.sessions for mode in modes}
         except Exception as error:
             warn_once("group failures into modes", error)

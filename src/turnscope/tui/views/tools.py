@@ -122,7 +122,7 @@ class Tools(View[ToolsData]):
 
     def _read_errors(self, filters: Filters, tool: str) -> list[ModeErrors]:
         counts = self.source.report(errors_by_mode, filters, tool)
-        modes = {mode.id: mode for mode in self.source.report(list_modes, filters, True)}
+        modes = {mode.id: mode for mode in self.source.report(list_modes, filters, True, False)}
         return [(modes.get(mode_id or 0), errors) for mode_id, errors in counts]
 
     def _show_errors(self, rows: list[ModeErrors]) -> None:
