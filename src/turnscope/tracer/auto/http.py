@@ -9,6 +9,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from turnscope.errors import warn_once
+from turnscope.providers import provider_of, read_path
+from turnscope.providers.recognition import is_for_a_model
 from turnscope.records.json_text import decode_or_keep
 from turnscope.tracer.auto.adapters import Adapter, Hook
 from turnscope.tracer.capture.model_calls import ModelCall
@@ -59,9 +61,6 @@ class _RequestSite:
         if request_under_way():
             return None  # an SDK is sending the call that it has been seen to make
         method, url, body = self._describe(args[1] if len(args) > 1 else kwargs["request"])
-        from turnscope.providers import provider_of, read_path
-        from turnscope.providers.recognition import is_for_a_model
-
         address = str(url).partition("?")[0]
         path = read_path(method.lower(), address)
         if path is None and not (method == "POST" and provider_of(address)):

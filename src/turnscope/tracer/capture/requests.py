@@ -8,6 +8,9 @@ from time import time_ns
 import msgspec
 
 from turnscope.errors import TurnscopeError, warn_once
+from turnscope.providers import provider_of, read_path, unlisted_path
+from turnscope.providers.faults import is_pending
+from turnscope.providers.side_calls import BILLING_FIELDS, SideCallReader
 from turnscope.records import AnySpan, Json, ModelSpan, Status
 from turnscope.tracer.capture.calls import Call, current
 from turnscope.tracer.capture.chunks import ChunkReader, Chunks
@@ -43,8 +46,6 @@ _unfetched = _Unfetched()
 
 def open_request(url: str, fields: object, method: str = "post") -> ModelCall | None:
     """Capture a request, given its decoded body. None if it is not one that a provider bills."""
-    from turnscope.providers import provider_of, read_path, unlisted_path
-
     address = url.partition("?")[0]
     if "@" in address:
         address = _CREDENTIALS.sub("", address)
@@ -86,14 +87,10 @@ class SideCall(ModelCall):
 
     def reader(self) -> ChunkReader:
         """What reads the reply."""
-        from turnscope.providers.side_calls import SideCallReader
-
         return SideCallReader(is_batch=self.name == "batch")
 
     def take_result(self, result: object, status: Status) -> None:
         """Capture only the fields that the bill is in."""
-        from turnscope.providers.side_calls import BILLING_FIELDS
-
         if self.reply is not None or type(result) is Chunks or body_of(result) is not None:
             super().take_result(result, status)
             return
@@ -102,8 +99,6 @@ class SideCall(ModelCall):
 
     def take_body(self, body: bytes) -> None:
         """The same from a response's body, which for a batch's results has a line for each."""
-        from turnscope.providers.side_calls import BILLING_FIELDS
-
         try:
             raw = _split_fields(body)
         except msgspec.DecodeError:
@@ -151,8 +146,9 @@ class BackgroundCall(ModelCall):
         """Note the reply's id, so that its result is recorded once."""
         try:
             span = self.reply_so_far()
-            _note_job(span.response_id, is_recorded=not _is_pending(span))
-            if _is_pending(span):
+            is_awaited = is_pending(span.finish_reason)
+            _note_job(span.response_id, is_recorded=not is_awaited)
+            if is_awaited:
                 _unfetched.started_for[span.response_id] = self.session.sink
                 writer.at_exit.add(_unfetched)
         except Exception as error:
@@ -200,7 +196,7 @@ class Fetch(ModelCall):
         span = self.reply_so_far()
         if self.fault or _jobs.get(self.job_id):
             return False
-        if _is_pending(span):
+        if is_pending(span.finish_reason):
             _note_job(self.job_id, is_recorded=False)
             return False
         # Any stored reply can be fetched again, and one that was waited for was recorded then.
@@ -231,12 +227,6 @@ _KINDS: dict[str, type[ModelCall]] = {
     "fetch": Fetch,
     "batch_fetch": BatchFetch,
 }
-
-
-def _is_pending(span: ModelSpan) -> bool:
-    from turnscope.providers.faults import is_pending
-
-    return is_pending(span.finish_reason)
 
 
 def _note_job(job_id: str | None, is_recorded: bool) -> None:

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 from turnscope.errors import warn_once
+from turnscope.providers.faults import counted_retries
 from turnscope.records import Json
 from turnscope.tracer.capture.chunks import RawEvent
 from turnscope.tracer.capture.model_calls import ModelCall
@@ -48,8 +49,6 @@ class _CallSite:
 
 
 def _settle(call: ModelCall, result: Any) -> Any:
-    from turnscope.providers.faults import counted_retries
-
     try:
         call.retries = counted_retries(result["ResponseMetadata"].get("RetryAttempts"))
         body = result.get("body")
