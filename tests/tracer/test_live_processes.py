@@ -142,6 +142,11 @@ def test_a_run_that_instrument_joins_is_one_tree(tmp_path):
     assert len(found) == 10
 
 
+def test_such_a_run_is_sent_if_the_provider_shuts_down_while_it_waits(tmp_path):
+    found = paths(tmp_path, LOOP + "\n    find = provider.shutdown; loop()")
+    assert "invoke_agent script > turn 1 > chat gpt-4o" in found
+
+
 def test_such_a_run_outside_any_span_is_one_tree_too(tmp_path):
     found = paths(tmp_path, LOOP + "\n    loop()")
     assert sum(path.startswith("invoke_agent script") for path in found) == 6

@@ -145,6 +145,8 @@ class Writer:
 
     def flush_live(self, timeout_s: float, closing: object = None) -> None:
         """End the live spans of ended sessions, and all those of a provider that is `closing`."""
+        if closing is not None:
+            self._end_joined_runs()  # which have no spans until then
         deadline = time.monotonic() + timeout_s
         if self.flush(timeout_s, PATIENCE_S, host.sleep_politely):
             left_s = deadline - time.monotonic()
@@ -228,9 +230,13 @@ class Writer:
             self._sender.flush_providers()
             self._sender.wait(EXIT_DEADLINE_S, host.sleep_politely)
 
-    def _before_sending(self, is_result: bool) -> None:
-        for joined in list(self.at_job_end) if is_result else ():
+    def _end_joined_runs(self) -> None:
+        for joined in list(self.at_job_end):
             joined.end_runs()
+
+    def _before_sending(self, is_result: bool) -> None:
+        if is_result:
+            self._end_joined_runs()
         self._save_if_at_risk()
 
     def _save_if_at_risk(self) -> None:
@@ -267,8 +273,7 @@ class Writer:
 
     def _exit_abruptly(self) -> None:
         """Write what is queued. Export is left to the parent process, or to the next run."""
-        for joined in list(self.at_job_end):
-            joined.end_runs()
+        self._end_joined_runs()
         if self.flush(EXIT_DEADLINE_S, PATIENCE_S):
             self.wait_for_rules(RULES_IN_WORKER_S)
         self._finish_live_spans()
