@@ -43,6 +43,12 @@ SPARED = [
     "8ACC 8CAB 9084 9451 9593", "1918872074 1301496 /usr/bin/cc", " * @jls 9.6.4.6",
     "psycopg2 >= 2.7.3.1", 'testAddress1 = "test_address_1"', "-----BEGIN PRIVATE KEY-----...",
     "Args:\n    full_name: Fully qualified name of it\n", '{"sid": 4812}', "Sid: good morning",
+    "kind == AsmToken::EndOfStatement;", "#define PLUG_TOKEN 0x54762486",
+    '{"LockToken": "a1-b2-c3d4"}',
+    "  token: OAuth2Token,\n", "TTCGAGACCAGCCTGGCCAACATGGTGAAACC",
+    "/* 6.1.2.1 Jack */",
+    "linux-2.6.35.4/arch", "arn:aws:iam::094249569039:role", '"1.3.6.1.5.5.7.48.1.2"',
+
     "000023a0: 0000 0000 6039 0200 0000 1a00 0800 0000",
     "5A62 5EB3 655D\n5317 3933 9273\n8D1D 5B5B",
     "Unix(-19012425939, 6)", 'a{b="c"} 1001 6000000', "(JLS 15.12.2.4)", "mask 255.0.0.0",

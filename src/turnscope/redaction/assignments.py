@@ -65,7 +65,7 @@ _VERB_IN_PROSE = (
     r"|[a-z]+(?:s|ed) (?:from|the|an?|to|on|in|with|that|as|no)\b"  # --password takes a…
 )
 _UNTIL_NEXT_SETTING = r"(?: [^\s\"';=\\]++){1,8}+(?=;(?:[\w ]+=|\Z|\"))"  # of a connection string
-_NAME_IN_CODE = r"v\d+\.\d+\.\d.*|[a-z]+\d?\.[A-Z]\w*[a-z]|.*\(\)"
+_NAME_IN_CODE = r"v\d+\.\d+\.\d.*|0x\d+U?L?|[a-z]+\d?\.[A-Z]\w*[a-z]|.*\(\)"
 _COMMAND = (
     r" (?:psql|pg_\w+|mysql\w*|python3?|node|npm|yarn|make|docker|go|java|bash|sh|ssh|pytest)\b"
 )
@@ -73,7 +73,8 @@ _ORDINARY_WORD = (
     "(?i)a|an|the|is|are|was|not|no|must|should|cannot|can|this|that|it|its|you|please|if|for|to"
     "|in|of|and|or|use|see|enter|required|optional|missing|invalid|incorrect|wrong|expired|empty"
     "|unknown|field|value|too|str|string|object|int|bool|bytes|any|secretstr|error|failed|denied|changed"
-    "|updated|reset|set|ok|yes|bearer|basic|got|anything|instead|with"
+    "|updated|reset|set|ok|yes|bearer|basic"
+    "|got|anything|instead|with|public|options"
 )
 
 
@@ -133,6 +134,8 @@ def _is_source(
     is_login = compiled(r"(?i)user(?:name)?\W").search(opening)
     if name in ("PASS", "Pass") and sign != "=" and not is_login:
         return True
+    if text.startswith("::", match.end() - 1):
+        return True  # a scope, in C++ or Rust
     if sign.startswith("] ") and opening.endswith(", "):
         return True  # the end of a type, as in `Union[str, AddedToken] = "[UNK]"`
     if compiled(r"""\? ?["']\Z""").search(opening):
@@ -154,7 +157,7 @@ def _is_source(
     if _is_tag(match):
         # With no closing tag it stands for a value, as in `<user>:<password>@<host>`.
         is_closed = compiled(r"\s*+(?:</|\Z)").match(text, start + len(value))
-        return is_template(value) or (not is_closed and text[match.end()] in " @:/[]>")
+        return is_template(value) or (not is_closed and text[match.end()] in " @:/[]>(\\")
     if skip := secret_part(value):
         return is_template(value[skip:]) or bool(compiled(_ORDINARY_WORD).fullmatch(value, skip))
     # A passphrase can be a sentence too, but it neither ends like one nor speaks of passwords.
@@ -226,7 +229,7 @@ def _is_secret(match: re.Match[str], name: str, value: str, quoted: bool, secrec
     if is_placeholder and (secrecy != Secrecy.HIDDEN or not quoted):
         return False
     spoken = not match["sign"] and not name.startswith("--")
-    if spoken and words_of(name) in ("pass", "auth", "pw", "salt", "sid"):
+    if spoken and words_of(name) in ("pass", "auth", "pw", "salt", "sid", "o_auth", "tiktoken"):
         return False
     if quoted:
         return not spoken or match["verb"] != " " or not compiled(r" |\.\w+/").search(value)

@@ -8,11 +8,11 @@ _PATH = r"[A-Za-z_$][\w$]*+(?:(?:\??\.|::|->)#?[A-Za-z_$][\w$]*+)*+"
 # What follows a closing bracket in code. In a password, more of the password does.
 _AFTER_BRACKET = r"[)\]}](?:$|[\s.,;:)\]}(\[])"
 _EXPRESSION = (
-    rf"[&*!]?(?:{_PATH})?[(\[{{](?:[(\[{{]*\s*$|[\"' ]|.*?{_AFTER_BRACKET}|[\w.]+(?:[,=({{]| if ))"
+    rf"[&*!]?(?:{_PATH})?[(\[{{](?:[(\[{{]*\s*$|[\"'` ]|.*?{_AFTER_BRACKET}|[\w.]+(?:[,=({{]| if ))"
     rf"|{_PATH}<[A-Za-z]\w*[>,<]|(?:await|new|lambda|function|async|typeof|yield) "
     rf"|[&*!]?(?:self|this|cls|os|args|config|settings|process|request|req|options|exports)"
     r"\.[A-Za-z_#]"
-    rf"|{_PATH}[)}}]+(?:\.[A-Za-z_]\w*|=>)|lambda:|:[A-Za-z]+[:>]|&mut "
+    rf"|{_PATH}[)}}]+(?:\.[A-Za-z_]\w*|=>)|lambda:|:[a-z]+:|&mut "
     r"|\$(?:[a-z_]+[;,)]|\(|[\w:]+->)|[-+*/%|&?:]{1,2}(?: |$)|#(?: |$)|//"
     rf"|map\[\w+\]|\[\d*\]\*?[a-z]\w*(?:[{{(\s]|$)|{_PATH}(?:, \w+: .*)?\) ?(?:->|=>) "
 )
@@ -70,7 +70,7 @@ def is_code(text: str, start: int, value: str, name: str, sign: str, opening: st
     ):
         return True
     path = compiled(rf"[&*!]?({_PATH})").match(line)
-    if not path or compiled(r"\d\d|\d[A-Za-z]").search(path[1].replace("64", "")):
+    if not path or compiled(r"\d\d|\d[A-Za-z]").search(compiled("64|(?<=Auth)2").sub("", path[1])):
         return False  # it is no name, or too random for one
     rest = line[path.end() :]
     if compiled(r"[^\s,;:)\]}]|[,;:)\]}]\w").match(rest):
@@ -103,6 +103,6 @@ def is_code(text: str, start: int, value: str, name: str, sign: str, opening: st
     if is_dotted:
         return is_listed or names_a_secret or "_" in path[1] or sign != sign.strip() or not sign
     is_type = (
-        sign.endswith(":") and names_a_secret and compiled(r"(?:[A-Z]+[a-z]+)+").fullmatch(value)
+        sign.endswith(":") and names_a_secret and compiled(r"(?:[A-Z]+[a-z]+2?)+").fullmatch(value)
     )
     return bool(is_type) or (is_listed and "_" in words and (names_a_secret or "_" in path[1]))

@@ -43,7 +43,8 @@ _TAIL = (
 _OTHER_TOKENS = (
     "page|next|prev|previous|continuation|pagination|cursor|sync|resume|idempotency|cancel"
     "|cancellation|progress|max|min|per|first|last|eos|bos|pad|unk|sep|stop|start|end|input|output"
-    "|prompt|completion|total|unexpected|num|cls|mask|client_request|change"
+    "|prompt|completion|total|unexpected|num|cls|mask"
+    "|client_request|change|starting|lock"
 )
 _HARMLESS = (
     rf"(?:^|_)(?:{_OTHER_TOKENS})_?token$|^(?:has|is|use|needs|requires?)_"
@@ -72,7 +73,7 @@ _STAND_IN = (
     r"[\w.-]{0,12}(?:\.\.\.|…|\*{3,}\w{0,4})|[\w-]{0,8}?(?:x{6,}|X{6,})|(?i:your[-_ ][a-z_ -]+)"
     r"|\$\{\w+\}|\$[A-Z]+_[A-Z_]+|\$[a-z]+_[a-z_]+|\$\(.*"
     r"|\{\{[\w. ]+\}\}|os\.environ/\w+|<[a-z_ -]+>(?::<\w+>)?"
-    r"|(?i:x-[a-z-]+|api-key|authorization|true|false|not-needed)|%[sv]|[A-Z][a-z]+=|(?:github\.com|golang\.org)/.*"
+    r"|(?i:x-[a-z-]+|api-key|authorization|true|false|not-needed)|%[sv]|(?:arn:aws|file):.*|[A-Z][a-z]+=|(?:github\.com|golang\.org)/.*"
     r"|--[a-z][\w=-]+|.* \| None"
 )
 _NOT_A_WORD = r"[bcdfgjkmpqvwxz]{3}|[^aeiouy]{5}|q[^u]|^[^aeiouy]{4,}$|.{15}"

@@ -53,8 +53,8 @@ _IPV4 = (
     r"(?![A-Za-z0-9]|\.[0-9])"
 )
 _VERSION_BEFORE = (
-    r"(?:(?i:version|\bver|\bv|release|build|firmware|section|specification|jls|jvms|chapter|clause|版本号?"
-    r"|(?<![a-z])oid(?:_\w+)?)"
+    r"(?:(?i:version|\bver|\bv|release|build|firmware|sections?|specification|jls|jvms|chapter|clause|版本号?"
+    r"|(?<![a-z])oid(?:_\w+)?|objectidentifier)"
     r"""(?: is| to)?[\s"':=.*_(-]{0,5}|==|[~<>]= ?|\("[=~<>]= |[A-Z][A-Za-z]{2,20}/|§ ?"""
     r"|(?i:(?:up|down)grade[ds]?|bump(?:ed|s)?)(?: [A-Za-z][\w-]*)?"
     r" (?:from [\d.]+ )?(?:from|to) )\Z"
@@ -64,9 +64,9 @@ _ADDRESS_BEFORE = r"(?i:(?<![a-z])(?:ip|addr|address|host|tcp|udp|src|dst))(?:[!
 
 def _cites_a_section(line: str) -> bool:
     """Whether small numbers after `line` are a standard's, as they are in most comments."""
-    is_comment = compiled(r'(?:\A|[\s"])(?://|#+|\*) |(?i:\b(?:rfc|step|spec))\b|[a-z]-\Z').search(
-        line
-    )
+    is_comment = compiled(
+        r'(?:\A|[\s"])(?://|#+|/?\*) |(?i:\b(?:rfc|step|spec))\b|[a-z][-.]\Z'
+    ).search(line)
     return bool(is_comment) and not compiled(r"(?i)\bip|addr|host|dns|server").search(line)
 
 
@@ -74,13 +74,13 @@ def _ipv4s(text: str) -> Iterator[Hit]:
     for match in compiled(_IPV4).finditer(text):
         start, end = match.span()
         octets = [int(part) for part in match[0].split(".")]
-        # Loopback, "any" and netmasks point at nobody, and matter in connection errors.
-        if max(octets) > 255 or octets[0] in (0, 127, 255):
+        # Loopback, "any", multicast and netmasks point at nobody, and matter in connection errors.
+        if max(octets) > 255 or octets[0] in (0, 127, 224, 255):
             continue
         lead = text[max(0, start - 56) : start]
         if compiled(_VERSION_BEFORE).search(lead) and not compiled(_ADDRESS_BEFORE).search(lead):
             continue
-        if max(octets) < 30 and octets[0] != 10 and _cites_a_section(lead.rpartition("\n")[2]):
+        if max(octets[:3]) < 40 and octets[0] != 10 and _cites_a_section(lead.rpartition("\n")[2]):
             continue
         if not compiled(r"\.(?:tar|zip|jar|whl|dll|nupkg)\b|-(?:py|cp|rc|beta)| ?€").match(
             text, end

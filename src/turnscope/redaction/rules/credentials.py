@@ -53,11 +53,15 @@ def _api_keys(text: str) -> Iterator[Hit]:
             is_style = compiled(r"""(?:class=\\*["']|\s[.#]|div\.)\Z""").search(
                 text, max(0, start - 12), start
             )
-            is_style = is_style or compiled(r"[a-z]+__[a-z_-]+|X+").fullmatch(body)
+            is_style = is_style or compiled(
+                r"[a-z]+__[a-z_-]+|X+|[A-Z]+(?:_[A-Za-z]+){2,}"
+            ).fullmatch(body)
             if is_style or not random:  # sk-learn-examples, hf_hub_download
                 continue
         elif start and compiled(r"[a-z]+(?:_[a-z]{1,12})+").fullmatch(text, start - 1, end):
             continue  # the end of a name, as in mark_test_complete
+        elif not match[0].strip("ACGT"):
+            continue  # DNA
         elif match[0][0] == ":":  # a Telegram bot's number comes first
             bot = compiled(r"\d{6,12}\Z").search(text, max(0, start - 12), start)
             if not bot:

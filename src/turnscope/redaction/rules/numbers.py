@@ -271,7 +271,7 @@ def _in_run(text: str, start: int, end: int, cue: str | None) -> list[Hit]:
 _COMPUTED_BEFORE = (
     r"(?:[\w)] ?\*\*? ?|\s[*/%^] |(?:<<|>>|[-+*/]=|==) ?|[\da-f][eEpP]|\d[*/^]\d* [-+] "
     r"|\b0[xX]|\.\.|arXiv:|Id: \S+ "
-    r"|\d -|-\d:|\b[0-9a-f]{2}:|(?:\b(?i:[0-9a-f]{4,5}) ){2}"
+    r"|\d -|[-*:]\d?:|\.[a-z]{2}:|\b0o|\b[0-9a-f]{2}:|(?:\b(?i:[0-9a-f]{4,5}) ){2}"
     r"|\b[0-9a-f]{2}[ :][0-9a-f]{2} |[-dl][-r][-w][-xs][-rwxst]{6}.*"
     r"|(?i:seed|rng|state|int|long|float|decimal|range|integer|rational|hash)\w{0,2}[(=]"
     r"|(?:^|\s)[\d.]+(?:  +|\t))\Z"
@@ -294,7 +294,7 @@ _COMPUTED = (
     r"|[01]+|0\.\d+ .*|(?=.*\d\d)(?:\d\d? ){2,}\d \d.*"
     r"|\+ ?(?:1\d{7,8}|9+)|0\d*00000\d+|0\d{3} 0\d{3}"
     # A measurement, a count and a round number, filler.
-    r"|[1-9]\d*\.\d{3} \d{3,4}|[1-9]\d+ \d{3,}0000|\d+0{8}|012345678|00-00-.*"
+    r"|[1-9]\d*\.\d{3} \d{3,4}|[1-9]\d+ \d{3,}0000|\d+0{8}|[0-2](?:\.\d+){6,}|012345678|00-00-.*"
 )
 
 
