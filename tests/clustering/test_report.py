@@ -61,7 +61,13 @@ def test_an_empty_store_has_no_failures(db):
 
 @pytest.mark.parametrize(
     ("early", "late", "traffic", "direction"),
-    [(0, 20, 1, "new"), (3, 40, 1, "rising"), (40, 3, 1, "falling"), (8, 40, 5, "steady")],
+    [
+        (0, 20, 1, "new"),
+        (3, 40, 1, "rising"),
+        (40, 3, 1, "falling"),
+        (8, 40, 5, "steady"),
+        (1, 0, 20, "steady"),
+    ],
 )
 def test_cost_times_and_a_trend_that_traffic_does_not_fool(db, early, late, traffic, direction):
     start = time.time_ns() - 20 * DAY_NS
@@ -70,9 +76,10 @@ def test_cost_times_and_a_trend_that_traffic_does_not_fool(db, early, late, traf
     write(db, [recording(n, fails, start_ns=at) for n, (fails, at) in enumerate(runs)])
     [mode] = report("failures")
     assert (mode["trend"], mode["direction"]) == ([early, *[0] * 10, late], direction)
-    assert (mode["first_seen_ns"], mode["last_seen_ns"]) == (start if early else end, end)
+    assert mode["first_seen_ns"] == (start if early else end)
+    assert mode["last_seen_ns"] == (end if late else start)
     assert mode["cost_usd"] == pytest.approx(0.002 * (early + late))
-    assert report("failures", "--since", "15d")[0]["sessions"] == late
+    assert sum(it["sessions"] for it in report("failures", "--since", "15d")) == late
 
 
 def test_a_name_outlasts_new_sessions_and_can_be_taken_back(three_modes, tmp_path):

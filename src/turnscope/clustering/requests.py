@@ -119,6 +119,7 @@ def _without_what_varies(text: str, requests: Sequence[str]) -> str:
     counts = Counter(word for request in requests for word in set(words_of(request)))
     telling = [word for word in _TOKEN.findall(text) if _term(word.lower())[1] == 1]
     varying = {word for word in telling if counts[word.lower()] <= len(requests) / 4}
-    if len(varying) > _MOST_GAPS or varying.issuperset(telling):
+    is_template = all(2 * counts[it.lower()] > len(requests) for it in set(telling) - varying)
+    if not is_template or len(varying) > _MOST_GAPS or varying.issuperset(telling):
         return text
     return _TOKEN.sub(lambda match: _GAP if match[0] in varying else match[0], text)

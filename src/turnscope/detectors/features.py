@@ -44,8 +44,7 @@ class Argument(Struct, array_like=True, gc=False):
 
     name: str
     value_hash: int | None = None  # None for prose
-    is_from_user: bool = False  # all the values inside it, as for the next
-    is_from_tool: bool = False
+    is_from_user: bool = False  # all the values inside it
     is_made_up: bool = False  # any of them
 
 
@@ -187,8 +186,7 @@ def _argument(name: str, value: Json, given: Given) -> Argument:
     argument.value_hash = small_hash("\0".join(sorted(map(plain_text, values))))
     traced = values[:_MAX_LEAVES]
     argument.is_from_user = bool(traced) and all(given.find(it, "user") for it in traced)
-    argument.is_from_tool = bool(traced) and all(given.find(it, "tool") for it in traced)
-    if not (argument.is_from_user or argument.is_from_tool):
+    if not argument.is_from_user:
         argument.is_made_up = any(given.origin(name, it).source == "nowhere" for it in traced)
     return argument
 

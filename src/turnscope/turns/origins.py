@@ -12,6 +12,7 @@ from turnscope.records.limits import split_mark
 Source: TypeAlias = Literal["user", "tool", "prompt", "nowhere"]
 
 _ISO_DATE = re.compile(r"\d{4}-(0[1-9]|1[0-2])-(\d\d)")
+_ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[t ](\d\d:\d\d)(?::00)?z?")
 _NUMBER = re.compile(r"-?\d{1,15}(?:\.\d+)?")
 _MONTHS = (
     "january", "february", "march", "april", "may", "june", "july", "august", "september",
@@ -193,6 +194,10 @@ def spellings_of(value: Json) -> list[str]:
         for name in (_MONTHS[month - 1], _MONTHS[month - 1][:3]):
             spellings += [f"{name} {day}", f"{day} {name}"]
         spellings.append(f"{month}月{day}")
+    elif moment := _ISO_TIME.fullmatch(text):
+        date_text, time = moment.groups()
+        spellings += [f"{date_text}{link}{time}" for link in (" ", "t", " at ")]
+        spellings.append(f"{time} on {date_text}")
     elif "_" in text:
         spellings += [text.replace("_", " "), text.replace("_", "-")]
     return list(dict.fromkeys(spellings))

@@ -30,6 +30,7 @@ Direction = Literal["new", "rising", "falling", "steady"]
 TREND_STEPS = 12
 _TREND_Z = 3.0
 _TREND_RATIO = 1.25
+_LEAST_FOR_TREND = 5  # sessions; the test by z does not hold for fewer
 _FIXES = {
     PATTERN: "Compare the example with a healthy run of the same request, then put the step that"
     " differs in the prompt, or have the tool require it.",
@@ -257,7 +258,7 @@ def _direction(trend: list[int], later_share: float) -> Direction | None:
     z = (later - sessions * later_share) / math.sqrt(sessions * later_share * (1 - later_share))
     # With very many sessions, even a change too small to matter is beyond chance.
     rates = sorted((later / later_share, (sessions - later) / (1 - later_share)))
-    if abs(z) < _TREND_Z or rates[1] < _TREND_RATIO * rates[0]:
+    if sessions < _LEAST_FOR_TREND or abs(z) < _TREND_Z or rates[1] < _TREND_RATIO * rates[0]:
         return "steady"
     if z < 0:
         return "falling"
