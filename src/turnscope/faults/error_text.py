@@ -17,6 +17,11 @@ def lazy_pattern(source: str) -> Callable[[], re.Pattern[str]]:
     return cache(partial(re.compile, source, re.IGNORECASE | re.VERBOSE))
 
 
+def folded_pattern(source: str) -> Callable[[], re.Pattern[str]]:
+    """The same for text that is in lower case already. Ignoring case takes twice as long."""
+    return cache(partial(re.compile, source, re.VERBOSE))
+
+
 # What loops put before a result that they send as an ordinary message.
 _PREFACE = lazy_pattern(r"""
     (?: observation | (?:tool|function)(?:[ ]\S+){0,2}?[ ](?:result|output|response|returned)
@@ -39,7 +44,7 @@ _HTTP_REASON = r"""(?:bad[ ](?:request|gateway)|unauthori[sz]ed|forbidden|not[ ]
 _SUBJECT = r"(?:(?!(?:and|or|of|the[ ]\w+[ ]of|about|an?|is)[ ]|\d+\.|-)[\w./'`-]+[ ]){0,4}?"
 
 # Openings that label the text as an error, however long it goes on.
-_LABELLED = lazy_pattern(rf"""
+_LABELLED = folded_pattern(rf"""
     {_SUBJECT}
     (?: (?:error|exception|failure) \**
         (?: [ ]?[:：!] | [ ][-–—][ ] | [ ]?[(\[][\w .-]{{1,40}}[)\]]:?(?:\s|$) | [ ][a-z]*-?\d+:
@@ -49,19 +54,16 @@ _LABELLED = lazy_pattern(rf"""
       | failed(?:[ ]with[ ][^\n:]{{1,40}})?[:：] )
   | (?:(?:http|api|mcp|rpc)[ ])?error[ ]-?\d{{3,}}\b
   | [\[<(【] (?:[a-z\d]+[ _]){{0,3}}? (?:error|exception|failed|fatal|错误|失败|异常) (?:[\]>)】]|:)
-  | (?-i:[a-z][\w./-]*(?::\d+)*:[ ](?:fatal[ ])?error:)
   | (?:failed|unable)[ ]to[ ][^\n]{{1,200}}?:\s
   | (?:i|we)[ ](?:encountered|got|ran[ ]into)[ ]an[ ]error[ ](?:while|when)
   | (?:the[ ])?call[ ]to[ ](?:the[ ])?(?:tool[ ])?\S+[ ]failed
   | command[ ][^\n]+?returned[ ]non-zero
-  | \((?-i:[a-z]\w*\.errors?\.[A-Z]\w+)\)
-  | \(?{_EXCEPTION} (?: [:()] | [ ]\[\w+\]: | [ ]-[ ] | \s*\Z )
   | traceback[ ]\(most[ ]recent | exception[ ]in[ ]thread | \[(?:errno|winerror)[ ]-?\d+\]
   | (?:sorry,[ ]|oops[,!][ ])? (?:there[ ]was[ ]|encountered[ ])? an?[ ](?:\w+[ ]){{0,2}}
         (?:error|exception)[ ](?:(?:has[ ])?occurr?ed|was[ ](?:raised|thrown|encountered))
   | there[ ]was[ ]an[ ](?:error|issue|problem)[ ](?:\w+ing|while|with)
   | \d+[ ]validation[ ]errors?\b
-  | (?:fatal|panic|failed|err|(?-i:E[A-Z]{{4,12}}(?=:[ ][a-z])))[:：!] | -err[ ] | npm[ ]err
+  | (?:fatal|panic|failed|err)[:：!] | -err[ ] | npm[ ]err
   | (?:http(?:/[\d.]+)?|status(?:[ ]code)?):?[ ][45]\d\d\b | [45]\d\d[:\s-]+{_HTTP_REASON}
   | (?:client|server)[ ]error[ ]'?[45]\d\d\b | \[ssl:[ ]
   | <(?:!doctype[ ]|html)[\s\S]{{0,200}}?<title>\s*[45]\d\d[:\s-]+{_HTTP_REASON}
@@ -71,12 +73,20 @@ _LABELLED = lazy_pattern(rf"""
   | (?:tool|function)(?:[ ]\S+)?[ ](?:not[ ]found|does[ ]not[ ]exist)
   | exit[ ](?:code|status):?[ ]-?[1-9]
   | (?:fehler|erreur|errore?|erro|fout|błąd|hata|ошибка|エラー|오류|에러|lỗi)[ ]?[:：]
-  | [^\s:：，。,=]{{0,24}}?(?:[ ][^\s=]{{1,40}}[ ][^\s:：，。,]{{0,8}}?)?
-        (?:错误|錯誤|失败|失敗|异常|異常|出错|出錯|报错)(?:了|信息|原因)?[ ]?[:：(（]
+""")
+_CHINESE_LABEL = folded_pattern(r"""
+    [^\s:：，。,=]{0,24}?(?:[ ][^\s=]{1,40}[ ][^\s:：，。,]{0,8}?)?
+    (?:错误|錯誤|失败|失敗|异常|異常|出错|出錯|报错)(?:了|信息|原因)?[ ]?[:：(（]
+""")
+# Labels that are known by their letter case: a compiler's, an exception's class, an errno.
+_CASED_LABEL = lazy_pattern(rf"""
+    (?-i: [a-z][\w./-]*(?::\d+)*:[ ](?:fatal[ ])?error: | \([a-z]\w*\.errors?\.[A-Z]\w+\)
+        | E[A-Z]{{4,12}}:[ ][a-z] )
+  | \(?{_EXCEPTION} (?: [:()] | [ ]\[\w+\]: | [ ]-[ ] | \s*\Z )
 """)
 
 # Openings that a document could share, so that they count only in a short text.
-_COMPLAINT = lazy_pattern(r"""
+_COMPLAINT = folded_pattern(r"""
     (?:sorry,?[ ])?(?:(?:i|we)[ ](?:was[ ]|am[ ]|were[ ])?)?
         (?:failed[ ]to|unable[ ]to|could[ ]?n[o']t|can[ ]?not|can't)[ ]
   | error[ ](?:in|on|at|from|with|for|\w+ing)\b
@@ -122,7 +132,7 @@ _COMPLAINT = lazy_pattern(r"""
   | no[ ](?:active|open)[ ](?:session|connection|browser|page|document)s?\b
   | (?:oops|whoops)\b
   | you[ ](?:have[ ])?(?:exceeded|reached)[ ](?:your|the)[ ](?:\w+[ ]){0,2}(?:quota|limit)
-  | at[ ]least[ ]one[ ](?:\w+[ ]){1,4}(?:is[ ]required|must) | (?-i:[a-z]+_\w+)'?[ ]must[ ]
+  | at[ ]least[ ]one[ ](?:\w+[ ]){1,4}(?:is[ ]required|must)
   | only[ ](?:\S+[ ]){1,5}(?:is|are)[ ]supported | (?:request[ ]entity|payload)[ ]too[ ]large
   | (?:(?:this|the)[ ])?(?:action|operation|method|request)[ ](?:is[ ]|was[ ])?
         (?:not[ ](?:allowed|permitted)|aborted|rejected|blocked)
@@ -158,8 +168,9 @@ _BARE_EXCEPTION = lazy_pattern(r"""
       | (?:connect:[ ])?connection[ ](?:refused|reset) | no[ ](?:such[ ]|space[ ]left)
       | permission[ ]denied | (?:network|host)[ ]is[ ]unreachable | i/o[ ]timeout
     )
+  | (?-i:[a-z]+_\w+)'?[ ]must[ ]
 """)
-_CHINESE_COMPLAINT = lazy_pattern(r"""
+_CHINESE_COMPLAINT = folded_pattern(r"""
     (?:抱歉|对不起)?[，,]?
     (?: 无法 | 無法 | 未能 | 无效 | 非法 | 不支持 | 缺少(?:必|参数) | 未(?:配置|设置|登录|安装|提供)
       | 请(?:提供|输入)(?:有效|正确) | 请先(?:登录|配置|设置)(?![^\n]*即可)
@@ -183,7 +194,7 @@ _CHINESE_COMPLAINT = lazy_pattern(r"""
 """)
 
 # The same words in a measure, a count of none, a denial, or the verdict of a test that ran.
-_ALL_WELL = lazy_pattern(r"""
+_ALL_WELL = folded_pattern(r"""
     (?:[^\s:]+[ ]){0,4}?
     (?: (?:no|0|zero|without|last|previous|common|standard|std|squared?|absolute|relative|mean
           |percent(?:age)?|margin[ ]of|rounding|training|test|heart|kidney|renal|liver|organ)
@@ -211,20 +222,20 @@ _TRACEBACK_CHARS = 4_000
 _ENDS_RAISED = re.compile(rf"\n  .*\n{_EXCEPTION}\b.*\s*\Z")
 _TRACEBACK_END = re.compile(r"^[A-Za-z_][\w.]*(?::.*)?$", re.MULTILINE)
 
-_UNKNOWN_TOOL = lazy_pattern(r"""
+_UNKNOWN_TOOL = folded_pattern(r"""
     \b(?:unknown|unrecogni[sz]ed|unsupported|undefined|invalid|unregistered|no[ ]such)[ ]
         (?:tool|function(?![ ]call))(?:[ ]name)?\b(?![ ](?:call|input|arg|param|output|result|use))
   | \b(?:tool|function)(?:[ ]named|[ ]with[ ]name)?:?(?:[ ][^\s:(]+)?[ ](?:is[ ]|was[ ])?
         (?:not[ ](?:found|registered|defined|recogni[sz]ed)|does[ ]?n[o']t[ ]exist)
   | \bis[ ]not[ ]an?[ ](?:valid|known|registered|available)[ ]tool | \bno[ ]tool[ ](?:named|called)
-  | \bunavailable[ ]tool | NoSuchTool | (?:Unknown|NotFound)Tool | ToolNotFound
+  | \bunavailable[ ]tool | nosuchtool | (?:unknown|notfound)tool | toolnotfound
   | (?:未知|不存在|不支持|未注册|未定义|无效)的?(?:工具|函数)(?!参数|调用)
   | (?:未找到|找不到|没有找到|没有)(?:这个|该|此|名为.{1,60}?的)?[ ]?(?:工具|函数)
   | (?:工具|函数)[ :：]*[\w'"`“”「」.-]{0,60}?(?<![\u4e00-\u9fff]{3})[ ]?(?:不存在|未找到|未注册)
 """)
-_BAD_ARGUMENTS = lazy_pattern(r"""
+_BAD_ARGUMENTS = folded_pattern(r"""
     \(\)[ ](?:missing[ ]\d+[ ]required|got[ ]an[ ]unexpected[ ]keyword|got[ ]multiple[ ]values)
-  | \binput[ ]validation[ ](?:error|failed) | InputValidationError | is[ ]a[ ]required[ ]property
+  | \binput[ ]validation[ ](?:error|failed) | inputvalidationerror | is[ ]a[ ]required[ ]property
   | validation[ ]errors?[ ]for[ ](?:input|call\[|\w+(?:arguments|args|input|params)\b)
   | \binvalid[ ](?:json[ ])?
         (?:tool[ ](?:call[ ])?(?:input|arguments)|(?:arguments|input)[ ]for[ ]tool)
@@ -253,8 +264,14 @@ def error_text(text: str, *, labelled_only: bool = False) -> str | None:
     decoration = _DECORATION.match(text, 0, 40)
     start = decoration.end() if decoration else 0
     head = text[start : start + HEAD_CHARS]
-    if _LABELLED().match(head):
-        if _ALL_WELL().match(head) or _LOG_LINE.search(head):
+    lower = head.lower()
+    may_be_chinese = not head.isascii()
+    if (
+        _LABELLED().match(lower)
+        or _CASED_LABEL().match(head)
+        or (may_be_chinese and _CHINESE_LABEL().match(lower))
+    ):
+        if _ALL_WELL().match(lower) or _LOG_LINE.search(head):
             return None
         return last_exception(text) if head.startswith(_TRACEBACK) else text.strip()
     if _TRACEBACK in text[-_TRACEBACK_CHARS:] and _ENDS_RAISED.search(text[-HEAD_CHARS:]):
@@ -263,12 +280,12 @@ def error_text(text: str, *, labelled_only: bool = False) -> str | None:
     if labelled_only or len(text) > _SENTENCE_CHARS:
         return None
     complains = (
-        _COMPLAINT().match(head)
+        _COMPLAINT().match(lower)
         or _BARE_EXCEPTION().match(head)
-        or (not head.isascii() and _CHINESE_COMPLAINT().match(head))
+        or (may_be_chinese and _CHINESE_COMPLAINT().match(lower))
         or (start and "\n" not in head.rstrip() and not _CROSSES.isdisjoint(text[:start]))
     )
-    return text.strip() if complains and not _ALL_WELL().match(head) else None
+    return text.strip() if complains and not _ALL_WELL().match(lower) else None
 
 
 def without_preface(text: str) -> str | None:
@@ -280,9 +297,9 @@ def without_preface(text: str) -> str | None:
 def kind_of(error: str) -> str:
     """Tell from an error's words whether the model, the clock or the tool was at fault."""
     head = error[:HEAD_CHARS]
-    if _UNKNOWN_TOOL().search(head):
+    if _UNKNOWN_TOOL().search(head.lower()):
         return "unknown_tool"
-    if _BAD_ARGUMENTS().search(head):
+    if _BAD_ARGUMENTS().search(head.lower()):
         return "bad_arguments"
     return "timeout" if _TIMEOUT().match(head) else "tool_error"
 

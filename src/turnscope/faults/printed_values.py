@@ -7,9 +7,9 @@ from itertools import islice
 from turnscope.records import Json
 
 _MAX_TOKENS = 600
+_BACKSLASH = "\0"  # stands for an escaped one, so that each that is left starts an escape
 _TOKEN = re.compile(
-    r"""'[^'\\]*+(?:\\.[^'\\]*+)*+'?|"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\w.+-]+\(?|[\[\]{}():=]""",
-    re.DOTALL,
+    r"""'[^']*+(?:(?<=\\)'[^']*+)*+'?|"[^"]*+(?:(?<=\\)"[^"]*+)*+"?|[\w.+-]+\(?|[\[\]{}():=]"""
 )
 _ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|.)", re.DOTALL)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
@@ -22,6 +22,7 @@ def read_printed(text: str) -> Json:
 
     `Name(a=1)` and a bare `a=1 b=2` both read as dicts. Nothing is evaluated.
     """
+    text = text.replace(_BACKSLASH, "\ufffd").replace("\\\\", _BACKSLASH)
     tokens = (match[0] for match in islice(_TOKEN.finditer(text), _MAX_TOKENS))
     value = _read_group(tokens, 0)
     return value[0] if isinstance(value, list) and value else value
@@ -54,11 +55,9 @@ def _read_group(tokens: Iterator[str], depth: int) -> Json:
 
 def _unquote(token: str) -> str:
     text = token[1:].removesuffix(token[0])
-    if "\\" not in text:
-        return text
-    # These two are too common to be undone one by one. A NUL holds a backslash's place.
-    text = text.replace("\0", "\ufffd").replace("\\\\", "\0").replace("\\n", "\n")
-    return _ESCAPE.sub(_unescape, text).replace("\0", "\\")
+    if "\\" in text:  # line breaks are too common to be undone one by one
+        text = _ESCAPE.sub(_unescape, text.replace("\\n", "\n"))
+    return text.replace(_BACKSLASH, "\\")
 
 
 def _unescape(match: re.Match[str]) -> str:

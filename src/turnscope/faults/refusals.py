@@ -2,11 +2,11 @@
 
 import re
 
-from turnscope.faults.error_text import lazy_pattern
+from turnscope.faults.error_text import folded_pattern
 from turnscope.records import Fault
 
 # "The user does not have permission" and "access denied for user" are errors, and do not match.
-_DENIAL = lazy_pattern(r"""
+_DENIAL = folded_pattern(r"""
     (?<!for[ ])\b(?:user|human|operator|reviewer)[ ](?:has[ ]|explicitly[ ])?
         (?: (?:denied|rejected|declined|refused|cancell?ed|aborted|skipped|interrupted|disapproved)
               (?![ ]access|[ ](?:the[ ]|their[ ])?(?:order|subscription|invit|account|booking))

@@ -8,6 +8,7 @@ from itertools import accumulate, groupby
 
 import msgspec
 
+from turnscope.background import give_way
 from turnscope.errors import TurnscopeError
 from turnscope.lazy import lazy_property
 from turnscope.records import Json, Message, ToolSpec
@@ -213,6 +214,7 @@ class Content:
         return known
 
     def _scan(self, text: str, scanner: Scanner, memory: Memory | None) -> _Scanned:
+        give_way()
         text = text if text.isascii() else encodable_text(text)
         learned: Learned = []
         redacted, has_pieces = scanner.redact(text, memory, learned)

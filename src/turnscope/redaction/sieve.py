@@ -35,6 +35,7 @@ class Sieve:
         self._rests: dict[str, dict[Hashable, Sequence[str]]] = {}
         for label, (first, *rest) in chains.items():
             self._rests.setdefault(first, {})[label] = rest
+        self._groups = [*self._rests.values(), {}]  # for each pattern of the set
         self._outcomes: dict[tuple[int, ...], tuple[Labels, list[Sieve]]] = {}
 
     @lazy_property
@@ -51,7 +52,7 @@ class Sieve:
 
     def _outcome(self, matched: tuple[int, ...]) -> tuple[Labels, list["Sieve"]]:
         """What has passed with these first patterns, and the sieves for what still may."""
-        groups = [rests for place, rests in enumerate(self._rests.values()) if place in matched]
+        groups = [self._groups[place] for place in matched]
         passed = frozenset(label for rests in groups for label in rests if not rests[label])
         trusted = self._trusted(passed)
         passed |= {label for rests in groups for label in rests if label in trusted}

@@ -1,7 +1,7 @@
 """Tells what a text asks of its reader."""
 
-from turnscope.detectors.wording.sentences import folded, folded_pattern, is_question, sentences
-from turnscope.faults.error_text import lazy_pattern
+from turnscope.detectors.wording.sentences import folded, is_question, sentences
+from turnscope.faults.error_text import folded_pattern, lazy_pattern
 
 _SUPPLY = r"""(?:(?:double|re)[ -]?)?
     (?: check|verify|confirm|review|make[ ]sure|ensure|look[ ]at|(?:take|have)[ ]a(?:nother)?[ ]look

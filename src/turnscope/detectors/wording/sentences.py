@@ -1,16 +1,8 @@
 """Splits an answer into what the agent itself says to the user."""
 
-import re
-from collections.abc import Callable
-from functools import cache, lru_cache, partial
+from functools import lru_cache
 
-from turnscope.faults.error_text import lazy_pattern
-
-
-def folded_pattern(source: str) -> Callable[[], re.Pattern[str]]:
-    """A `lazy_pattern` for text that is `folded` already. Ignoring case takes twice as long."""
-    return cache(partial(re.compile, source, re.VERBOSE))
-
+from turnscope.faults.error_text import folded_pattern, lazy_pattern
 
 # An answer says how things stand at its start or its end. Between them is its material.
 _END_CHARS = 1_500
