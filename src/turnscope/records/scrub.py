@@ -12,7 +12,10 @@ class Scrub(Protocol):
 
     is_due: bool  # if not, it only serves `learn_from`
     reaches_conversation: bool  # whether its other sessions may hold them too
-    learner: str  # names the memory that it comes from
+
+    @property
+    def learner(self) -> str:
+        """Names the memory that it comes from."""
 
     def hashes(self) -> str:
         """Keyed hashes of the values, for the other processes that serve the conversation."""

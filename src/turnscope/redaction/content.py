@@ -70,8 +70,6 @@ class Content:
         seen = memory.seen
         if known and seen is not None and not (known[1] or known[2] or memory.markers or hidden):
             seen.append(redacted := known[0])
-        elif known and not (known[1] or memory.version or hidden or seen is not None):
-            redacted = known[0]
         else:
             redacted = self.whole(text, memory, hidden)
         if len(redacted) > self._limit or len(text) > self._limit:
@@ -219,7 +217,7 @@ class Content:
         learned: Learned = []
         redacted, has_pieces = scanner.redact(text, memory, learned)
         if learned and (secrets := [entry for entry in learned if entry[1] not in KINDS]):
-            own = Memory(secrets)
+            own = Memory.of(secrets)
             if own.is_in(redacted):  # a value can come twice
                 own.learn(memory.since(0) if memory else ())
                 redacted, _ = scanner.redact(text, own, [])

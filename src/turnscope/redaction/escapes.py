@@ -25,16 +25,19 @@ ESCAPE_TRIGGER = r"""\\[nrtbfuUx"'/\\]|%[0-7c-fC-F][0-9a-fA-F]"""
 _SIMPLE = dict(zip("\"n'/trbf", "\"\n'/\t\r\b\f", strict=True))
 
 
-def _character(match: re.Match[str]) -> str:
-    escape = match[0]
+@lru_cache(maxsize=1024)
+def _padded(escape: str, filler: str, held: str) -> str:
+    """The character that `escape` stands for, with filler before it to keep its length."""
     if escape[0] == "%":
-        return unquote(escape)[0]
-    if len(escape) == 2:
-        return _SIMPLE[escape[1]]
-    if len(escape) == 12:
-        return bytes.fromhex(escape[2:6] + escape[8:]).decode("utf-16-be")
-    code = int(escape[2:], 16)
-    return "\ufffd" if 0xD800 <= code <= 0xDFFF else chr(code)
+        char = unquote(escape)[0]
+    elif len(escape) == 2:
+        char = _SIMPLE[escape[1]]
+    elif len(escape) == 12:
+        char = bytes.fromhex(escape[2:6] + escape[8:]).decode("utf-16-be")
+    else:
+        char = chr(int(escape[2:], 16))
+    is_unfit = char in (filler, held) or "\ud800" <= char <= "\udfff"
+    return filler * (len(escape) - 1) + ("\ufffd" if is_unfit else char)
 
 
 class Unescaped:
@@ -55,8 +58,7 @@ class Unescaped:
                 padded = padded.replace("\\" + name, filler + _SIMPLE[name])
 
         def undone(match: re.Match[str]) -> str:
-            char = _character(match)
-            return filler * (len(match[0]) - 1) + ("\ufffd" if char in (filler, held) else char)
+            return _padded(match[0], filler, held)
 
         lone_backslash = compiled(rf"""\\(?![\\"'{filler}])""").search
         if "\\" in padded and (not at_once or lone_backslash(padded)):

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable
 from itertools import islice
 from typing import TypeAlias
 
+from msgspec import Struct, field
+
 from turnscope.redaction.escapes import MAX_LAYERS, Unescaped
 from turnscope.redaction.people.known import KINDS, People
 from turnscope.redaction.rules.rule import compiled
@@ -22,30 +24,25 @@ _NEEDLESS_ESCAPES = (r"\\(?:u00|x|U000000)[2-7]", "%[2-7]")
 _COMMON = frozenset(("true", "false", "none", "null", "password", "secret", "token", "string"))
 
 
-class Memory:
+class Memory(Struct, gc=False):
     """Secrets, which come back to the letter, and people, who come back in many spellings."""
 
-    __slots__ = (
-        "_all", "_can_be_escaped", "_chars", "_secrets", "markers", "masked", "people", "seen",
-        "version",
-    )  # fmt: skip
+    version: int = 0  # counts what was learned
+    markers: dict[str, str] = {}  # of the secrets
+    people: People | None = None
+    # While this is a list, redacted texts are added to it and not searched for people.
+    seen: list[str] | None = None
+    masked: dict[str, str] = {}  # those texts, once they have been searched
+    _secrets: Needles = field(default_factory=Needles)
+    _can_be_escaped: bool = False  # whether JSON or Python would spell a secret otherwise
+    _all: dict[tuple[str, str], None] = {}
+    _chars: int = 0
 
-    def __init__(self, learned: Iterable[tuple[str, str]] = ()) -> None:
-        self.version = 0  # counts what was learned
-        # While this is a list, redacted texts are added to it and not searched for people.
-        self.seen: list[str] | None = None
-        self.masked: dict[str, str] = {}  # those texts, once they have been searched
-        self._clear()
-        if learned:
-            self.learn(learned)
-
-    def _clear(self) -> None:
-        self.markers: dict[str, str] = {}  # of the secrets
-        self.people: People | None = None
-        self._secrets = Needles()
-        self._can_be_escaped = False  # whether JSON or Python would spell a secret otherwise
-        self._all: dict[tuple[str, str], None] = {}
-        self._chars = 0
+    @classmethod
+    def of(cls, learned: Iterable[tuple[str, str]]) -> "Memory":
+        memory = cls()
+        memory.learn(learned)
+        return memory
 
     def learn(self, learned: Iterable[tuple[str, str]]) -> None:
         """Remember values, unless they are so short or common that they would wipe other text."""
@@ -80,7 +77,8 @@ class Memory:
             if len(value) <= room:
                 kept.append((value, marker))
                 room -= len(value) + _ENTRY_CHARS
-        self._clear()
+        self.markers, self.people, self._secrets = {}, None, Needles()
+        self._all, self._chars = {}, 0
         self.learn(reversed(kept))
         self.version = version
 

@@ -38,8 +38,9 @@ class RecordRedactor:
         self._last_tools: tuple[Tools, int, Tools] | None = None
         self._last_searched: tuple[Tools, int, bool] | None = None
         self._identifier = content.built_in.identifier
-        self._value = content.value if withhold is None else self._withheld
-        self._name = content.value if withhold != "dropped" else self._name_or_marker
+        redact = content.value
+        self._value = redact if withhold is None else self._withheld
+        self._name = redact if withhold != "dropped" else self._name_or_marker
 
     def record(self, source: Record) -> Record:
         """Return a redacted copy, or `source` itself if there is nothing to hide."""

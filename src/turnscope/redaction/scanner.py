@@ -106,7 +106,7 @@ class Scanner:
     ) -> list[Edit]:
         whole = pieces.joined(text, run)
         edits = self._in_whole(whole, self._triggers.whole_plan(whole), memory, learned)
-        known = Memory([*(memory.since(0) if memory else ()), *learned]) if learned else memory
+        known = Memory.of([*(memory.since(0) if memory else ()), *learned]) if learned else memory
         if known and known.people:
             edits = merged([*edits, *self.context.recalled(whole, known.people)])
         return pieces.without_whole_values(edits, run, lambda a, b: self._is_whole(text[a:b]))

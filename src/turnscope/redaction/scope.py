@@ -110,15 +110,18 @@ class ScopeScrub:
         self, scope: Scope, session_id: str, is_due: bool, reaches_conversation: bool
     ) -> None:
         self.is_due, self.reaches_conversation = is_due, reaches_conversation
-        self.learner = scope.name
         self._scope, self._session_id = scope, session_id
         self._content = scope._content.built_in  # the user's function has had its turn
         self._since = 0 if session_id in scope._joined else scope._scrubbed_version
         self._version = scope._memory.version
 
+    @property
+    def learner(self) -> str:
+        return self._scope.name
+
     @lazy_property
     def _memory(self) -> Memory:
-        return Memory(self._scope._memory.since(self._since))
+        return Memory.of(self._scope._memory.since(self._since))
 
     def hashes(self) -> str:
         return self._content.hashed.lines(self._memory.since(0))
@@ -128,7 +131,7 @@ class ScopeScrub:
             return None
         self._scope._memory.learn(found)
         scrub = ScopeScrub(self._scope, self._session_id, True, False)
-        scrub._memory = Memory(found)
+        scrub._memory = Memory.of(found)
         return scrub
 
     def finds(self, text: str) -> bool:

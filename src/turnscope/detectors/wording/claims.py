@@ -19,10 +19,10 @@ from turnscope.detectors.wording.actions import (
 from turnscope.detectors.wording.sentences import (
     clauses,
     folded,
-    folded_pattern,
     is_question,
     sentences,
 )
+from turnscope.faults.error_text import folded_pattern
 
 # "own" is "I have sent it". "state" is "it has been sent", which anyone may have done.
 Form = Literal["own", "state", "promise"]

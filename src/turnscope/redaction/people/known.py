@@ -71,10 +71,12 @@ def might_come_back(text: str, learned: Iterable[tuple[str, str]]) -> bool:
     if "\\" in text or "%" in text:
         return True
     lower = lowered(text)
-    return any(
-        value in text or (kind == BIRTH_DATE and value[:4] in text) or value in lower
-        for value, kind in learned
-    )
+    for value, kind in learned:
+        if kind == BIRTH_DATE:
+            value = value[:4]
+        if value in (lower if kind in KINDS and value.islower() else text):
+            return True
+    return False
 
 
 def vocabulary(text: str) -> frozenset[str]:
