@@ -11,6 +11,8 @@ from turnscope.records import AnySpan, ModelSpan, Usage
 
 # A message's hash, or the hashes of a message without its text, and of that text.
 Ref = int | tuple[int, int]
+# The hash of a model's reply, and the place of one tool call in it.
+Ask = tuple[int, int]
 
 _is_hex_id = re.compile("[0-9a-f]{16}").fullmatch
 
@@ -35,6 +37,7 @@ class Frame(Struct, array_like=True, gc=False):
     parent_id: int | str | None = None
     start_ns: int | None = None
     took_ns: int | None = None  # or else the end, if it has no start
+    ask: Ask | None = None  # where a tool call's name and arguments are
 
     def restore(self, span: AnySpan) -> None:
         """Give a span the ids, times and counts that its body leaves out."""
@@ -49,7 +52,7 @@ class Frame(Struct, array_like=True, gc=False):
         """All its references to rows of `message`."""
         if isinstance(call := self.content, CallFrame):
             return (*call.added, *call.output, call.tools, call.setup)
-        return (call,)
+        return call, self.ask and self.ask[0]
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -57,14 +60,14 @@ _decode = msgspec.msgpack.Decoder(Frame).decode
 _decode_format_1 = msgspec.json.Decoder(CallFrame | int).decode
 
 
-def encode_frame(span: AnySpan, content: CallFrame | int | None) -> bytes:
+def encode_frame(span: AnySpan, content: CallFrame | int | None, ask: Ask | None) -> bytes:
     """A span's frame. `content` need hold only the hashes."""
     if isinstance(span, ModelSpan) and isinstance(content, CallFrame):
         content.base_id, content.kept = _packed(span.base_id), span.kept
         content.usage = None if span.usage is None else astuple(span.usage)
         content.cost_usd = span.cost_usd
     took_ns = None if span.end_ns is None else span.end_ns - (span.start_ns or 0)
-    return _encode(Frame(content, _packed(span.parent_id), span.start_ns, took_ns))
+    return _encode(Frame(content, _packed(span.parent_id), span.start_ns, took_ns, ask))
 
 
 def read_frame(frame: bytes | None, refs: str | None) -> Frame:

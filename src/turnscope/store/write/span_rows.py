@@ -14,7 +14,7 @@ from xxhash import xxh3_64_intdigest
 from turnscope.records import AgentSpan, AnySpan, Message, ModelSpan, OtherSpan, ToolSpan, ToolSpec
 from turnscope.store.database import LIST, listed
 from turnscope.store.write.bulk import execute_rows
-from turnscope.store.write.span_frames import CallFrame, Frame, Ref, encode_frame, read_frame
+from turnscope.store.write.span_frames import Ask, CallFrame, Frame, Ref, encode_frame, read_frame
 
 # A result this long is stored apart, once for its span and every message that returns it.
 SHARED_RESULT_CHARS = 200
@@ -57,27 +57,37 @@ class SpanBatch:
     def encode(self, spans: Iterable[AnySpan]) -> list[EncodedSpan]:
         """Encode one session's spans. Of two copies of a span, the first finished one counts."""
         rows: dict[str, EncodedSpan] = {}
+        asks: dict[bytes, Ask] = {}  # by name and arguments, which a tool's span would repeat
         for span in spans:
             if span.id in rows and not rows[span.id].running:
                 continue
             hashes: list[int] = []
             content: CallFrame | int | None = None
+            ask = None
             rest = replace(span)  # for the body: what has no column, and is not in the frame
             rest.id = ""
             rest.parent_id = rest.start_ns = rest.end_ns = None
             if isinstance(rest, ModelSpan):
-                content = self._take_shared(rest, hashes)
+                content = self._take_shared(rest, hashes, asks)
             elif not isinstance(rest, OtherSpan) and _is_shared(rest.result):
                 content, rest.result = self._hash(rest.result, hashes), None
+            if asks and isinstance(rest, ToolSpan):
+                ask = asks.get(_encode((rest.name, rest.arguments)))
+                if ask:
+                    rest.name, rest.arguments = "", None
+                    hashes.append(ask[0])
             is_running = span.status == "running"
-            frame = encode_frame(span, content)
+            frame = encode_frame(span, content, ask)
             rows[span.id] = EncodedSpan(span.id, is_running, _encode(rest), frame, hashes or ())
         return list(rows.values())
 
-    def _take_shared(self, call: ModelSpan, hashes: list[int]) -> CallFrame:
+    def _take_shared(self, call: ModelSpan, hashes: list[int], asks: dict[bytes, Ask]) -> CallFrame:
         """Move what calls have in common among the messages, and clear what a frame holds."""
         added = [self._refer(message, hashes) for message in call.added]
         output = [self._refer(message, hashes) for message in call.output]
+        if output and isinstance(output[0], int):
+            for place, asked in enumerate(call.output[0].tool_calls):
+                asks[_encode((asked.name, asked.arguments))] = output[0], place
         setup = call.name, call.model, call.request_model, call.provider, call.parameters
         if setup != self._setup:
             shared = ModelSpan("", call.name, model=call.model, request_model=call.request_model)
@@ -197,6 +207,9 @@ class _Shared:
                 span.tools = self._tool_lists[content.tools]
         elif isinstance(span, AgentSpan | ToolSpan) and isinstance(content, int):
             span.result = _decode_text(self._bodies[content])
+        if isinstance(span, ToolSpan) and frame.ask:
+            asked = self.message(frame.ask[0]).tool_calls[frame.ask[1]]
+            span.name, span.arguments = asked.name, asked.arguments
         return span
 
 
