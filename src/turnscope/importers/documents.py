@@ -17,7 +17,6 @@ _CHUNK_CHARS = 2**18
 _decode = json.JSONDecoder().raw_decode
 # What lies between documents, an outer array's punctuation included.
 _GAP = re.compile(r"(?:[\s,\]\ufeff]|\[(?=\s*(?:[{\[\]]|\Z)))*")
-_UNDECODED = re.compile("[\udc80-\udcff]")
 _NOT_UTF8 = "is not UTF-8 text; save the file as UTF-8"
 
 
@@ -36,6 +35,15 @@ def read_documents(file: io.BufferedReader) -> Iterator[Document]:
     stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
     with io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape") as text:
         yield from _Scanner(text).documents()
+
+
+def _was_utf8(text: str) -> bool:
+    """Bytes that were not have become lone surrogates, which cannot be encoded."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
 
 
 class _Scanner:
@@ -83,7 +91,7 @@ class _Scanner:
             except ValueError:
                 return self._skip_broken(indent, "a number has too many digits", 0)
             document = Document(self._line, value, size=end - self._at)
-            if _UNDECODED.search(self._text, self._at, end):
+            if not (self._text.isascii() or _was_utf8(self._text[self._at : end])):
                 document = Document(self._line, problem=_NOT_UTF8)
             self._advance(end)
             return document
