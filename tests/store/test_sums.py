@@ -172,6 +172,17 @@ def test_reports_are_the_same_with_sums(readers, since_ns, until_ns, labels):
     assert everything(quick, filters) == everything(plain, filters)
 
 
+def test_a_page_is_the_start_of_the_whole_list(readers):
+    reader, _ = readers
+    for filters in (Filters(), Filters(version="v1")):
+        chats = queries.list_conversations(reader, filters, None)
+        assert queries.list_conversations(reader, filters, 3) == chats[:3] != chats
+        by_cost = queries.list_sessions(reader, filters, "cost")
+        for limit in (5, len(by_cost)):
+            assert queries.list_sessions(reader, filters, "cost", limit=limit) == by_cost[:limit]
+    assert queries.attribute_choices(reader)["tags"] == ["x", "y", "z"]
+
+
 def test_reports_do_use_the_sums_of_the_largest_blocks(indexed, tmp_path):
     with Store(indexed[0]) as store:
         store.database.copy_to(tmp_path / "copy.db")

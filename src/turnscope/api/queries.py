@@ -6,7 +6,7 @@ plugin reach the store's read side through this list alone. It is not public.
 
 from turnscope.store.modes.mode_rows import UNEXPLAINED
 from turnscope.store.modes.report import ModeReport, list_modes
-from turnscope.store.read.choices import attribute_choices, label_choices
+from turnscope.store.read.choices import attribute_choices, attribute_names, label_choices
 from turnscope.store.read.conversations import (
     Conversation,
     ConversationInfo,
@@ -16,7 +16,7 @@ from turnscope.store.read.conversations import (
     read_conversation,
     user_of,
 )
-from turnscope.store.read.costs import CostGroup, attribute_names, costs_by
+from turnscope.store.read.costs import CostGroup, costs_by
 from turnscope.store.read.highlights import list_dearest, list_running
 from turnscope.store.read.judgements import Judged, list_judged, unjudged_ids
 from turnscope.store.read.latest import EndedSession, latest_ended, resolved_times

@@ -6,12 +6,11 @@ from typing import Any, cast
 from sqlalchemy import (
     ColumnElement,
     FromClause,
-    Integer,
     Join,
     func,
+    literal_column,
     select,
     text,
-    type_coerce,
 )
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -76,7 +75,7 @@ def label_conditions(filters: Filters, source: FromClause) -> list[ColumnElement
         if (value := getattr(filters, name)) is not None
     ]
     if filters.suspect is not None:
-        is_suspect: Any = type_coerce(columns.suspect, Integer)  # bare, as its index has it
+        is_suspect: Any = literal_column("suspect")  # with no "= 1", as its index has it
         found.append(is_suspect if filters.suspect else is_suspect == 0)
     if filters.mode is not None:
         current = text("(SELECT ifnull(merged_into, id) FROM mode WHERE id = :mode)")

@@ -14,7 +14,7 @@ from turnscope.store.read.conditions import in_list
 from turnscope.store.read.filters import USER_ATTRIBUTES, Filters
 from turnscope.store.read.models import SESSION, SessionAttribute, ToolUse, table
 from turnscope.store.read.reader import Reader
-from turnscope.store.read.sessions import NOTE, SessionInfo, find_session, read_infos
+from turnscope.store.read.sessions import NOTE, SessionInfo, find_session, ordered_keys, read_infos
 from turnscope.store.summary import rule
 from turnscope.store.write.feedback import FeedbackIndex
 from turnscope.store.write.span_rows import load_exchanges
@@ -99,8 +99,8 @@ def list_conversations(
     where = [session.conversation_id.is_not(None), *reader.conditions(filters)]
     if limit and limit < _LATEST_SESSIONS:
         # The latest sessions mostly name enough conversations, and then no other is added up.
-        latest = select(session.conversation_id).where(*reader.conditions(filters))
-        latest = latest.order_by(session.seen_ns.desc(), session.key.desc()).limit(_LATEST_SESSIONS)
+        latest = ordered_keys(reader, filters, "time", descending=True).limit(_LATEST_SESSIONS)
+        latest = latest.with_only_columns(session.conversation_id)
         ids = list(dict.fromkeys(it for (it,) in reader.rows(latest) if it is not None))
         if len(ids) >= limit:
             where.append(in_list(session.conversation_id, ids[:limit]))

@@ -5,13 +5,11 @@ from datetime import date, timedelta
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import func, select
 
 from turnscope.records import Totals
 from turnscope.store.read.adding import add_up
 from turnscope.store.read.conditions import is_listed
 from turnscope.store.read.filters import Filters
-from turnscope.store.read.models import SessionAttribute, table
 from turnscope.store.read.reader import Reader
 from turnscope.store.read.sums import ATTRIBUTE_NAMES, ATTRIBUTES, MODELS, SESSIONS
 from turnscope.store.read.totals import totals_from
@@ -47,16 +45,6 @@ def costs_by(reader: Reader, filters: Filters, grouping: str) -> list[CostGroup]
     if grouping != "day":
         groups.sort(key=lambda it: (-(it.totals.cost_usd or 0), -it.sessions))
     return groups
-
-
-def attribute_names(reader: Reader) -> list[str]:
-    """The names of the attributes that any session has."""
-    name = table(SessionAttribute).c.name
-    names: list[str] = []
-    # One index seek for each name, where DISTINCT would read every row.
-    while found := reader.rows(select(func.min(name)).where(name > max(names, default="")))[0][0]:
-        names.append(found)
-    return names
 
 
 def _by_attribute(reader: Reader, filters: Filters, name: str) -> Sequence[Any]:

@@ -231,16 +231,22 @@ def _page_of_keys(
     reader: Reader, filters: Filters, sort: str, descending: bool, limit: int | None, offset: int
 ) -> list[int]:
     if filters.search and limit:
-        ordered = _ordered_keys(reader, replace(filters, search=None), sort, descending)
+        ordered = ordered_keys(reader, replace(filters, search=None), sort, descending)
         with reader.snapshot() as db:
             first = reader.search(filters.search).first_keys(db, ordered, offset + limit)
         if first is not None:
             return first[offset:]
-    page = _ordered_keys(reader, filters, sort, descending).limit(limit).offset(offset)
+    page = ordered_keys(reader, filters, sort, descending).limit(limit).offset(offset)
+    if sort == "cost" and descending and limit:
+        # Only the priced sessions are in its index, and they come first.
+        priced = reader.rows(page.where(SESSION.c.cost_usd.is_not(None)))
+        if len(priced) == limit:
+            return [key for (key,) in priced]
     return [key for (key,) in reader.rows(page)]
 
 
-def _ordered_keys(reader: Reader, filters: Filters, sort: str, descending: bool) -> Select[Any]:
+def ordered_keys(reader: Reader, filters: Filters, sort: str, descending: bool) -> Select[Any]:
+    """A query for the matching sessions' keys, in one of the `SORTS`."""
     if sort not in SORTS:
         raise InputError(f"sort must be one of {', '.join(SORTS)}, not {sort!r}")
     order: list[ColumnElement[Any]] = [SORTS[sort], SESSION.c.key]
