@@ -126,6 +126,7 @@ _NUMBER_RANGES = {
     "max_text_chars": (100, 500_000),
     "queue_mb": (0.01, math.inf),
 }
+_HIDING = ("record_content", "redact_patterns", "redact_keys")
 _CODE_ONLY = ("keep", "redact_with", "detectors", "control_flow")
 _SWITCHES = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 _TYPES = Settings.__annotations__
@@ -138,8 +139,12 @@ def changed(settings: Settings, changes: Mapping[str, object]) -> Settings:
 
 
 def from_environment(on_error: Callable[[SettingsError], None] | None = None) -> Settings:
-    """Read the `TURNSCOPE_*` variables. With `on_error`, a bad one keeps its default."""
-    values = {}
+    """Read the `TURNSCOPE_*` variables. With `on_error`, a bad one keeps its default.
+
+    But if it was meant to hide something, no content is recorded: the default would show it.
+    """
+    values: dict[str, Any] = {}
+    fallbacks = {}
     for name in _TYPES:
         variable = f"TURNSCOPE_{name.upper()}"
         text = os.environ.get(variable, "").strip()
@@ -150,8 +155,11 @@ def from_environment(on_error: Callable[[SettingsError], None] | None = None) ->
         except SettingsError as error:
             if on_error is None:
                 raise
+            if name in _HIDING:
+                fallbacks["record_content"] = False
+                error.args = (f"{error}; until that is mended, no content is recorded",)
             on_error(error)
-    return Settings(**values)
+    return Settings(**values | fallbacks)
 
 
 def heeding_otel_switch(settings: Settings) -> Settings:

@@ -59,3 +59,20 @@ def test_a_missing_home_folder_is_named(tmp_path):
     assert "no home folder" in err and "TURNSCOPE_DB" in err
     assert not (tmp_path / "~").exists()
     assert "no home folder" in run("stats", "--db", "~no-such-user/t.db", status=1).output
+
+
+def test_a_mistyped_command_gets_the_nearest_one():
+    assert "Did you mean 'failures'?" in run("failure", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("variable", "text"),
+    [("RECORD_CONTENT", "flase"), ("REDACT_PATTERNS", "{badge: B-1}"), ("REDACT_KEYS", "[badge")],
+)
+def test_a_mistyped_rule_for_hiding_records_no_content(db, tmp_path, monkeypatch, variable, text):
+    with monkeypatch.context() as mistake:
+        mistake.setenv(f"TURNSCOPE_{variable}", text)
+        _, warning = run_script(tmp_path, 'ts.tool("open")(lambda badge: 1)("B-1")')
+    assert f"TURNSCOPE_{variable}" in warning and "no content is recorded" in warning
+    assert report("stats")["tool_calls"] == 1
+    assert report("sessions", "--search", "B-1") == []
