@@ -51,7 +51,10 @@ def local_time(timestamp: str | None) -> str:
 @filter_arguments
 @click.option("--limit", type=click.IntRange(0, 2**62), default=30, help="How many; 0 for all.")
 @click.option(
-    "--sort", type=click.Choice(["time", "duration", "cost", "turns", "errors"]), default="time"
+    "--sort",
+    type=click.Choice(["time", "duration", "cost", "turns", "tokens", "errors"]),
+    default="time",
+    help="The highest first.",
 )
 @json_option
 @db_option

@@ -231,9 +231,8 @@ class Store:
 
     def _expire(self) -> int:
         """Delete one step of the sessions that are older than `retain`."""
-        if self.settings.retain is None:
+        if (before_ns := self.settings.retained_since_ns()) is None:
             return 0
-        before_ns = time.time_ns() - int(self.settings.retain * 1e9)
         if time.monotonic() >= self._sweep_feedback_at:
             self._sweep_feedback_at = time.monotonic() + _SWEEP_FEEDBACK_EVERY_S
             with self.database.writing() as db:
