@@ -144,7 +144,7 @@ def from_environment(on_error: Callable[[SettingsError], None] | None = None) ->
     But if it was meant to hide something, no content is recorded: the default would show it.
     """
     values: dict[str, Any] = {}
-    fallbacks = {}
+    fallbacks: dict[str, Any] = {}
     for name in _TYPES:
         variable = f"TURNSCOPE_{name.upper()}"
         text = os.environ.get(variable, "").strip()

@@ -3,7 +3,8 @@
 from functools import partial
 
 import click
-from rich.progress import MofNCompleteColumn
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from turnscope.api.filters import Filters
 from turnscope.cli.options import (
@@ -15,7 +16,6 @@ from turnscope.cli.options import (
     open_reports,
 )
 from turnscope.cli.output import print_json
-from turnscope.cli.progress import progress_bar
 from turnscope.settings import Detector, Settings, changed
 
 
@@ -40,9 +40,10 @@ def command(
     with existing_store(settings), open_reports(settings) as reports:
         session_ids = finished_ids(reports.reader(modes=filters.need_clustering), filters)
     settings = changed(settings, {"export": None, "detectors": detectors})
+    columns = (TextColumn("Diagnosing"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     with (
         Pipeline(settings.store_path(), settings, IN_COMMAND) as pipeline,
-        progress_bar("Diagnosing", MofNCompleteColumn()) as progress,
+        Progress(*columns, console=Console(stderr=True)) as progress,
     ):
         task = progress.add_task("", total=len(session_ids))
         report = diagnose_again(pipeline, session_ids, partial(progress.advance, task))

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 import click
-from rich.progress import DownloadColumn
+from rich.console import Console
+from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 
 from turnscope.cli.options import db_option, detector_option
-from turnscope.cli.progress import progress_bar
 from turnscope.display import one_line
 from turnscope.errors import InputError
 from turnscope.importers.calls import CallJoiner, LoggedCall
@@ -230,7 +230,8 @@ def command(
     Importing a file twice changes nothing, and a run that has grown is updated. A broken line is
     reported, the rest still load, and the exit status is 1.
     """
-    progress = progress_bar("Importing", DownloadColumn())
+    errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    columns = (TextColumn("Importing"), BarColumn(), DownloadColumn(), TimeRemainingColumn())
     settings = changed(settings, {"export": None, "detectors": detectors})
     pipeline = Pipeline(settings.store_path(), settings, IN_COMMAND)
     store = pipeline.store
@@ -238,9 +239,14 @@ def command(
     size = sum(it.stat().st_size for paths in found.values() for it in paths if it.is_file())
 
     def report(message: str) -> None:
-        progress.console.print(one_line(message, 1000))
+        errors.print(one_line(message, 1000))
 
-    with pipeline, progress:
+    with (
+        pipeline,
+        Progress(
+            *columns, console=errors, transient=True, disable=not errors.is_terminal
+        ) as progress,
+    ):
         before = store.count()
         task = progress.add_task("", total=size or None)
         importer = Importer(pipeline, report, agent, sample, dispatchers)
@@ -257,7 +263,7 @@ def command(
     if pipeline.rules.missed:
         raise click.ClickException("a detector failed, so its findings are missing; see above")
     if importer.problems:
-        report(f"{importer.problems:,} could not be read; see above.")
+        errors.print(f"{importer.problems:,} could not be read; see above.")
         sys.exit(1)
     if added:
         click.echo("Next: `turnscope failures`, or `turnscope` for the TUI.", err=True)
