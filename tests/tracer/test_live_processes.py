@@ -143,7 +143,7 @@ def test_a_run_that_instrument_joins_is_one_tree(tmp_path):
 
 
 def test_such_a_run_is_sent_if_the_provider_shuts_down_while_it_waits(tmp_path):
-    found = paths(tmp_path, LOOP + "\n    find = provider.shutdown; loop()")
+    found = paths(tmp_path, LOOP + "\n    find = lambda: provider.shutdown(); loop()")
     assert "invoke_agent script > turn 1 > chat gpt-4o" in found
 
 
