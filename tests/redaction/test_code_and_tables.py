@@ -99,3 +99,23 @@ def test_a_long_text_that_many_sessions_have_is_still_searched_for_each_person()
     people += [{"first_name": "Orla"}, {"姓名": "王小明"}, {"dob": "1984-03-07"}]
     spans = [redacted(redactor.scope({}), tool(result=it), tool(result=prompt)) for it in people]
     assert [len(MARKER.findall(it[1].result)) for it in spans] == [0] * 10 + [1, 1, 1]
+
+
+PROGRAM = "\n// Signs in.\nfunc main() {\n\tc := dial()\n\t%s\n\treturn c\n}\n"
+
+
+@pytest.mark.parametrize("wrap", [str, json.dumps])
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "// a default token is encountered.”", "// groupname:password:GID", "clientAuth = tls.Any",
+        'check("0403060130", 17179869184)', "// Set clientAuth to RequireAnyCert",
+        "n = 020 7946 0018",
+        'password = "«walrus»"', "// the password is «hunter2»", "// my password is «walrus»",
+        'run("PGPASSWORD=«walrus» psql")', "// token: «x7Kq92mPzLw4»", "// password: «walrus»",
+        'send("«+442079460018»", "«13812345678»", "«4111111111111111»")', "phone := «02079460018»",
+    ],
+)  # fmt: skip
+def test_in_a_program_it_takes_more_to_be_masked(marked, wrap):
+    text = wrap(PROGRAM % re.sub("[«»]", "", marked))
+    assert MARKER.sub("#", redact(text)) == wrap(PROGRAM % re.sub("«.*?»", "#", marked))

@@ -20,6 +20,7 @@ from turnscope.redaction.names import (
     words_of,
 )
 from turnscope.redaction.rules.rule import UNSPACED, compiled
+from turnscope.redaction.rules.surroundings import is_in_code
 
 _SIGN = (
     r""": (?:str|string) ?=|["'`*\]]{0,3}[ \t]{0,8}(?:=>|:=|[:=])"""
@@ -66,6 +67,11 @@ _VERB_IN_PROSE = (
 )
 _UNTIL_NEXT_SETTING = r"(?: [^\s\"';=\\]++){1,8}+(?=;(?:[\w ]+=|\Z|\"))"  # of a connection string
 _NAME_IN_CODE = r"v\d+\.\d+\.\d.*|0x\d+U?L?|[a-z]+\d?\.[A-Z]\w*[a-z]|.*\(\)"
+# Letters and digits mixed, as no name is.
+_RANDOM = (
+    r"(?![A-Za-z_.]+\d{1,2}(?:[A-Z_.][A-Za-z_.]*)?\Z)(?=.*\d)(?=.*[A-Za-z])[\w+/=.~!@#$%^&*-]{8,}"
+)
+_PATTERN_OR_PROSE = r"\(\?|\\[a-z]|\A.?\Z|(?: [a-z]+){4}"
 _COMMAND = (
     r" (?:psql|pg_\w+|mysql\w*|python3?|node|npm|yarn|make|docker|go|java|bash|sh|ssh|pytest)\b"
 )
@@ -144,6 +150,8 @@ def _is_source(
         opening
     ):
         return True
+    if not _is_a_literal(match, name, value, quoted) and is_in_code(text, start):
+        return True
     if quoted:
         # `SECRET_KEY = "secret"` gives away nothing that its name does not.
         words = words_of(name)
@@ -165,6 +173,28 @@ def _is_source(
     if sign.endswith(":") and describes(text, start) and (is_about_one or not is_password(name)):
         return True
     return is_code(text, start, value, name, sign, opening)
+
+
+def _is_a_literal(match: re.Match[str], name: str, value: str, quoted: bool) -> bool:
+    """Whether it would be a secret even in a program, where most that follows a name is not."""
+    text, sign = match.string, match["sign"] or ""
+    if compiled(_RANDOM).fullmatch(value, secret_part(value)) or name.startswith("--"):
+        return True
+    is_mine = compiled(r"(?i)\b(?:my|our) (?:\w+ )?\Z").search(
+        text, max(0, match.start() - 24), match.start()
+    )
+    if is_password(name) and (is_mine or compiled(r"[^\W_]*\d[^\W_]*!?").fullmatch(value)):
+        return True
+    if quoted:
+        return match["verb"] != " " and not compiled(_PATTERN_OR_PROSE).search(value)
+    if _is_tag(match):
+        return text.startswith("</", match.end() + len(value))
+    # The program can hold a file of settings, a command or a URL.
+    if sign == "=":
+        return not compiled(r"[;()<>]").search(value)
+    end = match.end() + 1 + len(value)
+    ends_line = text[end : end + 1] in "\r\n\\\"'"
+    return sign == ":" and ends_line and (is_password(name) or "=" in value)
 
 
 def _is_tag(match: re.Match[str]) -> bool:
@@ -258,7 +288,7 @@ def _is_secret(match: re.Match[str], name: str, value: str, quoted: bool, secrec
         return False
     if spoken and word and match["verb"] == " is ":
         mine = match.string[max(0, match.start() - 3) : match.start()].lower() == "my "
-        last = compiled(r"[^\s.,;]+(?<!ed)(?<!ing)(?:[.,;]|$| and )").match(
+        last = compiled(r"[^\s.,;]+(?<!ed)(?<!ing)(?:[.,;\n]|$| and )").match(
             match.string, match.end()
         )
         return mine and bool(last) and len(value) >= 6

@@ -114,7 +114,9 @@ def _read(
             name = text[start + 1 : end - 1] if end - start < 48 else ""
             if key.startswith("--") and key != inherited[0]:  # that was the flag's value
                 key, secrecy = inherited
-            elif name.startswith("--") and names.secrecy(name):  # in a list of arguments
+            elif (
+                name.startswith("--") and "=" not in name and names.secrecy(name)
+            ):  # in a list of arguments
                 key, secrecy = name, max(secrecy, names.secrecy(name))
             elif _could_be_a_key(name) and (first or key in ("name", "key", "Name", "Key")):
                 named = name, names.secrecy(name)

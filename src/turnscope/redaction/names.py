@@ -236,7 +236,8 @@ def _is_word(word: str) -> bool:
 def is_worth_learning(name: str, value: str, secrecy: Secrecy) -> bool:
     """Whether a value that is hidden under its key should also be hidden everywhere else."""
     words = words_of(name[-80:])
-    is_certain = secrecy == Secrecy.SECRET and not compiled(_AMBIGUOUS).search(words)
+    # An API key that is an ordinary word is a stand-in, such as the name of a local server.
+    is_certain = secrecy == Secrecy.SECRET and not compiled(f"{_AMBIGUOUS}|api_?key$").search(words)
     return secrecy == Secrecy.HIDDEN or is_certain or is_password(name) or not is_ordinary(value)
 
 

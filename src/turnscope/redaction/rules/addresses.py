@@ -13,7 +13,9 @@ _DOMAIN += r"(?:xn--[a-z0-9]++|[a-z]{2,24}+|[A-Z][A-Za-z]{1,24}+|[а-я]{2,8}+|�
 _LOCAL_REVERSED = (
     rf"[{_LETTER}_.+%-]++(?:'[A-Za-z](?![A-Za-z=])[{_LETTER}_.+-]*+)?|[{UNSPACED}]{{1,12}}"
 )
-_FILE_ENDINGS = frozenset(("png", "jpg", "jpeg", "gif", "svg", "webp", "js", "css", "json", "tgz"))
+_FILE_ENDINGS = frozenset((
+    "png", "jpg", "jpeg", "gif", "svg", "webp", "js", "css", "json", "tgz", "service",
+))  # fmt: skip
 
 
 def _emails(text: str) -> Iterator[Hit]:
@@ -27,7 +29,8 @@ def _emails(text: str) -> Iterator[Hit]:
         if compiled(r"@\d+\.\d+\.\d+[-+]").match(match[0]):
             continue  # a package and its version
         name = local[0].rstrip(".-+")
-        if not name or name == "tig":  # git@host
+        # Read backwards: git@host, and a message's id, which starts with its date.
+        if not name or name == "tig" or compiled(r".*[.-]\d{6}(?:\d{6})?02").fullmatch(name):
             continue
         if "://" in before and compiled(r"""://[^\s/?,"'<>:]*:(?!\d+/)[^\s?,"'<>]*\Z""").search(
             before

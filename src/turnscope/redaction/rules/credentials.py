@@ -54,7 +54,7 @@ def _api_keys(text: str) -> Iterator[Hit]:
                 text, max(0, start - 12), start
             )
             is_style = is_style or compiled(
-                r"[a-z]+__[a-z_-]+|X+|[A-Z]+(?:_[A-Za-z]+){2,}"
+                r"[a-z]+(?:__|--)[a-z_-]+|X+|[A-Z]+(?:_[A-Za-z]+){2,}"
             ).fullmatch(body)
             if is_style or not random:  # sk-learn-examples, hf_hub_download
                 continue
@@ -100,7 +100,7 @@ def _schemes(text: str) -> Iterator[Hit]:
 
 
 # What stands for a token, a field of a challenge, or the name of a class.
-_NO_TOKEN = r"YOUR|your_|(?:[A-Z_]*(?:TOKEN|KEY)|realm=|[a-z]+_[a-z]+=|(?:[A-Z][a-z]{3,}){2})\Z"
+_NO_TOKEN = r"YOUR|your_|(?:[A-Z_]*(?:TOKEN|KEY)|[a-z_]+=|(?:[A-Z][a-z]{3,}){2})\Z"
 
 
 def _is_token(word: str) -> bool:
@@ -120,7 +120,10 @@ def _is_login(word: str) -> bool:
 # Each is a trigger, and a pattern whose group is a secret because of where it stands.
 _IN_URLS_AND_COMMANDS = (
     # A password can hold an @ of its own, so the last one before the host ends it.
-    (r"://[^\s:/]*:[^\s@]*@", r"""://[^\s:/@"'<>]{0,128}+:(?!\d{1,5}[/?#,])([^\s"'<>]{1,256})@"""),
+    (
+        r"://[^\s:/]*:[^\s@]*@",
+        r"""://[^\s:/@"'<>\[]{0,128}+:(?!\d{1,5}[/?#,])([^\s"'<>]{1,256})@""",
+    ),
     (r"://[^\s/]*@", r"://([A-Za-z0-9_-]{20,256}+)@"),
     (r"@(?:tcp|unix)\(", r""":([^\s:"'<>]{1,128})@(?:tcp|unix)\("""),
     (r"hooks\.slack", r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{16,}+)"),
@@ -176,7 +179,9 @@ _KEY_VARIABLE = (
 )
 
 
-_NO_PASSWORD = r"\$?\{.*\}|%\{.*|\$[A-Z_]+|\*+|%s|x{4,}|REDACTED|pwd?|pass(?:word|wd|phrase)?\]?"
+_NO_PASSWORD = (
+    r"\$?\{.*\}|%\{.*|\$[A-Z_]+|\*+|%s|x{4,}|REDACTED|TOKEN|token|pwd?|pass(?:word|wd|phrase)?\]?"
+)
 
 
 def _placed(pattern: str, text: str) -> Iterator[Hit]:

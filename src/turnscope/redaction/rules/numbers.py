@@ -10,6 +10,7 @@ from itertools import pairwise
 from turnscope.redaction.rules import cues
 from turnscope.redaction.rules.columns import Columns
 from turnscope.redaction.rules.rule import DIGITS, Hit, Rule, compiled
+from turnscope.redaction.rules.surroundings import is_in_a_dump, is_in_code
 from turnscope.redaction.sieve import matching
 
 _GAP = r"(?:[ .\-/]|/ |  | [-/] |[ .-]?\(|\)[ .-]?)"
@@ -31,6 +32,7 @@ _YEAR, _DAY = r"(?:1[89]|20)\d\d", r"[0-3]?\d"
 _NOT_A_PHONE = (
     rf"{_YEAR}([-/. ])[01]?\d\1{_DAY}(?:[ -].*)?|{_DAY}([-/. ]){_DAY}\2{_YEAR}(?:[ -].*)?"  # dates
     rf"|{_DAY}([-/.]){_DAY}\3\d\d(?: .*)?|{_YEAR}(?:[-/ ]+{_YEAR})+|{_BIRTH}(?:[- ]\d+)?"
+    rf"|{_DAY} +{_YEAR}"  # after a month's name
     r"|(?:[1-9]\d*|0)\.\d+|[1-9]\d{0,2}(?:[ .]\d{3})*[ .]000|[1-9][\d ]*\.\d\d?"  # amounts
     r"|(?:[1-9]\d*|0)\.\d+(?: ?[-/] ?| +\(?)\d+(?:\.\d+)?\)?|[1-9]\d*00 ?- ?\d+00"  # ranges
 )
@@ -151,7 +153,9 @@ def _classify(written: str, cue: str | None, in_path: bool) -> str | None:
     distinct = _distinct(written, digits, cue == cues.HARMLESS)
     if distinct == "ssn" and cue == cues.PHONE:
         return "phone"
-    if kind := distinct or _by_cue(written, digits, cue):
+    if kind := distinct or _by_cue(
+        written, digits, None if in_path and cue == cues.CONTACT else cue
+    ):
         return kind
     vague_will_do = cue not in (cues.HARMLESS, cues.ID) and not in_path
     return "phone" if vague_will_do and _is_national_phone(written, digits) else None
@@ -238,8 +242,10 @@ def _in_run(text: str, start: int, end: int, cue: str | None) -> list[Hit]:
     dialable = whole and (10 <= len(written) <= 12 or not written.isdigit())
     if not kind and dialable and cue in (None, cues.ACCOUNT) and cues.is_addressee(text, start):
         kind = _classify(written, cues.CONTACT, in_path=False)
-    is_dumped = cue is None and (kind or " " in written) and _is_in_a_dump(text, start, end)
-    if is_dumped or (kind and cue not in cues.LABELS and _is_computed(text, start, end)):
+    if cue not in cues.LABELS and (
+        (kind and _is_computed(text, start, end))
+        or ((kind or " " in written) and _is_a_programs(text, start, end, cue))
+    ):
         return []
     if kind:
         return [(start, extension.end() if extension and kind == "phone" else end, kind)]
@@ -280,6 +286,7 @@ _COMPUTED_AFTER = (
     r" ?\*\*?[\w(]| [*/%^+] [\w(]|\.\.\w| [0-9a-f]{2} [0-9a-f]{2}\b|  +[\d.]+(?:\s|$)"
     r"|(?: (?i:[0-9a-f]{4,5})\b){2}"
 )
+_ONLY_PEOPLE_WRITE = r"\+\d{1,3}[ (-].*|.*\d{3}\)? ?[-.]?\d{3}-\d{4}|\d{3}-\d\d-\d{4}"
 # Of long integers, one in ten has a card's checksum, and many look like a Chinese mobile.
 _AMONG_INTEGERS = r"(?:[{(\[]-|, -|\d{12},\s+-?)\Z"
 # A size and a date, a citation, filler, a network, zeros, a time zone, the limits of 32 bits,
@@ -294,19 +301,22 @@ _COMPUTED = (
     r"|[01]+|0\.\d+ .*|(?=.*\d\d)(?:\d\d? ){2,}\d \d.*"
     r"|\+ ?(?:1\d{7,8}|9+)|0\d*00000\d+|0\d{3} 0\d{3}"
     # A measurement, a count and a round number, filler.
-    r"|[1-9]\d*\.\d{3} \d{3,4}|[1-9]\d+ \d{3,}0000|\d+0{8}|[0-2](?:\.\d+){6,}|012345678|00-00-.*"
+    r"|[1-9]\d*\.\d{3} \d{3,4}|[1-9]\d+ \d{3,}0000|[0-2](?:\.\d+){6,}|012345678|00-00-.*"
 )
 
 
-# A word of a hex dump, a listing or a table of code points.
-_HEX_WORD = r"(?<!\S)(?=[a-fA-F]*\d)(?=\d*[a-fA-Fx]|0000)(?:0x)?[0-9a-fA-F]{2,16}+[:,]?(?!\S)"
-_ONLY_PEOPLE_WRITE = r"\+\d{1,3}[ (-].*|.*\d{3}\)? ?[-.]?\d{3}-\d{4}|\d{3}-\d\d-\d{4}"
-
-
-def _is_in_a_dump(text: str, start: int, end: int) -> bool:
-    if compiled(r"[-+(]").search(text, start, end):
+def _is_a_programs(text: str, start: int, end: int, cue: str | None) -> bool:
+    """In code or a dump, a number counts only by a label, a checksum or a person's punctuation."""
+    written = text[start:end]
+    if compiled(_ONLY_PEOPLE_WRITE).fullmatch(written):
         return False
-    return len(compiled(_HEX_WORD).findall(text, max(0, start - 80), end + 80)) > 2
+    if cue is None and is_in_a_dump(text, start, end):
+        return True
+    digits = written.translate(_NO_DIGITS)
+    is_card = len(digits) in (15, 16) and _is_issued_card(digits)
+    is_quoted = text[start - 1 : start] in "\"'"
+    is_distinct = compiled(rf"\+\d{{10,15}}|{_CN_MOBILE}|{_CN_ID}").fullmatch(written)
+    return not (is_card or (is_quoted and is_distinct)) and is_in_code(text, start)
 
 
 def _is_computed(text: str, start: int, end: int) -> bool:
