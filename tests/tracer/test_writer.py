@@ -18,7 +18,7 @@ from turnscope.records import ModelSpan, ToolSpan
 from turnscope.records.history import full_input, model_spans
 from turnscope.store import Store, database
 from turnscope.tracer import control
-from turnscope.tracer.writer.backlog import Backlog
+from turnscope.tracer.writer.backlog import CallBacklog
 
 
 @ts.tool
@@ -229,14 +229,14 @@ def test_past_the_bound_calls_are_dropped_and_counted(db, logged):
 @pytest.fixture
 def waits(monkeypatch):
     """The length of the backlog at each wait for it, with a writer that is behind at 50 calls."""
-    lengths, wait = [], Backlog.wait
+    lengths, wait = [], CallBacklog.wait
 
     def noted(self, *args, **kwargs):
         lengths.append(len(self.entries))
         return wait(self, *args, **kwargs)
 
     monkeypatch.setattr("turnscope.tracer.writer.backlog._BEHIND_ENTRIES", 100)
-    monkeypatch.setattr(Backlog, "wait", noted)
+    monkeypatch.setattr(CallBacklog, "wait", noted)
     return lengths
 
 

@@ -29,7 +29,7 @@ class _Stall(NamedTuple):
     since: float
 
 
-class Backlog:
+class CallBacklog:
     """Any thread adds to it. Only the writer takes from it.
 
     `hurry` has the writer make a round now. It returns False on the writer's own thread.

@@ -11,7 +11,7 @@ from turnscope.errors import StoreBusyError, warn_once
 from turnscope.lazy import lazy_property
 from turnscope.records import Json, Policy
 from turnscope.settings import Settings, heeding_otel_switch
-from turnscope.tracer.writer.backlog import Backlog
+from turnscope.tracer.writer.backlog import CallBacklog
 from turnscope.tracer.writer.batches import QueueBatch
 from turnscope.tracer.writer.entries import Consumer
 from turnscope.tracer.writer.outlet import Outlet
@@ -56,7 +56,7 @@ class Sink:
 
     def clear(self) -> None:
         """Forget all that is queued. A forked child leaves that to its parent."""
-        self.backlog = Backlog(self.settings.queue_mb * 2**20, self._rounds.hurry)
+        self.backlog = CallBacklog(self.settings.queue_mb * 2**20, self._rounds.hurry)
         self.open_sessions: set[int] = set()
         # Whether a stored session has yet to be seen by the user's detectors or keep rule.
         self.awaits_rules = False
