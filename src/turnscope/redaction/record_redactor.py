@@ -55,7 +55,9 @@ class RecordRedactor:
         filled = values if self._withhold is None else [it is not None for it in values]
         for place, field, treat in filter(None, compress(_methods(type(source)), filled)):
             value = values[place]
-            if (redacted := treat(self, value, source)) is not value:
+            redacted = treat(self, value, source)
+            # A cache gives back an equal text, and not the same one.
+            if redacted is not value and not (type(value) is str and redacted == value):
                 changes[field] = redacted
         return changes
 

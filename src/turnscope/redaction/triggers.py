@@ -23,6 +23,7 @@ class Plan(Struct, frozen=True, gc=False):
 
 
 NOTHING = Plan()
+_SHORT_CHARS = 48
 
 
 class Triggers:
@@ -50,6 +51,8 @@ class Triggers:
         self._in_whole = Sieve(chains, self._waiting)
         self._in_part = Sieve(chains, lambda passed: {*self._waiting(passed), *signs})
         self._plan_of = lru_cache(maxsize=1024)(self._new_plan)
+        # The keys of data, and many of its values, come again in each record.
+        self._short_plan = lru_cache(maxsize=1024)(self._part_plan)
 
     def whole_plan(self, text: str) -> Plan:
         passed = self._in_whole.passed(text.encode())
@@ -57,6 +60,9 @@ class Triggers:
 
     def plan(self, text: str) -> Plan:
         """For one string or one layer of a text, where signs do not count."""
+        return self._short_plan(text) if len(text) < _SHORT_CHARS else self._part_plan(text)
+
+    def _part_plan(self, text: str) -> Plan:
         passed = self._in_part.passed(text.encode())
         return self._plan_of(passed, False) if passed else NOTHING
 

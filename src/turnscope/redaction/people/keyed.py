@@ -28,6 +28,8 @@ _FIELD = (
     r"(?:[ .\[-](?:number|no\.?|num|id|line\d?|of|on|card|date|name|first|last|given|family"
     rf"|address|security|insurance|identification|\d)){{0,2}}(?P<sign>{_SIGN})[ \t]{{0,8}}"
 )
+_AFTER_STEM = rf"\w{{0,24}}+{_FIELD}"
+_AFTER_CHINESE_STEM = rf"\w{{0,8}}?{_FIELD}"  # the sign can be a letter too
 # Under these keys is an id as often as a name.
 _ROLE = (
     "(?i:customer|passenger|patient|guest|recipient|contact|employee|holder|owner|requester"
@@ -170,12 +172,12 @@ def _has_both_parts(text: str, place: int) -> bool:
 
 def _fields(text: str) -> list[re.Match[str]]:
     """The places where a stem leads on to a sign, in order."""
-    stems = [(keys.STEMS[it], r"\w{0,24}+") for it in matching(text, *keys.STEMS)]
+    stems = [(keys.STEMS[place], _AFTER_STEM) for place in matching(text, *keys.STEMS)]
     if not text.isascii():
-        stems.append((f"[{keys.CHINESE_STEMS}]", r"\w{0,8}?"))  # the sign can be a letter too
+        stems.append((f"[{keys.CHINESE_STEMS}]", _AFTER_CHINESE_STEM))
     by_end = {}
-    for stem, rest_of_word in stems:
-        field_at = compiled(rest_of_word + _FIELD).match
+    for stem, rest in stems:
+        field_at = compiled(rest).match
         for found in compiled(stem).finditer(text):
             if field := field_at(text, found.end()):
                 by_end[field.end()] = field

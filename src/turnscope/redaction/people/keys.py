@@ -76,7 +76,7 @@ HINT = (
     r"""(?:[\\"'*\]:=：>_1-3nl-]|\.[1-3nl]| [:=1-3]| is| on| n[uoa]| li| id| va)"""
     r"|national.?i(?:d|nsu)|nino|vat.?(?:id|n[uor])|tax(?:payer)?.?(?:id|file|n[uor])"
     r"|government.?[in]|acc(?:oun)?t.?n[uorb]|bank.?acc|social.?[si]|(?:card|icy).?holder"
-    r"|(?:dl|nhs|id|identity).?n[uo]|id.?card|personal.?[in]"
+    r"|(?:dl|nhs|id|identity).?n(?:[ubr]|o[^t])|id.?card|personal.?(?:id|n)"
     rf"""|(?:{_COUNTRIES_IDS})[\\"':=_])"""
     r"|姓[名氏]|名字|[全户客]名|[系絡件货卡]人|出生|生日|[护護驾]照|[址街证]|[牌税别保账帐户]号|帳號"
 )
@@ -91,7 +91,7 @@ def spelled(pattern: str) -> str:
 
 KEY_TRIGGER = spelled(f"(?:{'|'.join(_KEYS.values())}|user[.]name){_SUFFIX}")
 BARE_TRIGGER = (
-    r"(?:^|\W|\\n|(?:lay|ent|er|ant)_?)(?:names?|addr|address|addresses|first)|姓|名|地址"
+    r"(?:^|\W|\\n|(?:lay|ent|[dn]er|ant)_?)(?:names?|addr|address|addresses|first)|姓|名|地址"
 )
 
 

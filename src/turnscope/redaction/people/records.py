@@ -40,8 +40,10 @@ _TRADE = (
 )
 
 COLUMN_TRIGGER = spelled(f"{_PERSONAL}|phone|mobile|customer")
+# "page" and "language" are everywhere.
+_LIKELY_HINT = _LIKELY_PERSONAL.replace("|age|", r"|(?:^|\W|\\[nt])age|")
 TRIGGER = spelled(
-    rf"""(?i:{_PERSONAL}|{_LIKELY_PERSONAL}|{_PEOPLE}|(?:ing|er)_(?:address|details|info))"""
+    rf"""(?i:{_PERSONAL}|{_LIKELY_HINT}|{_PEOPLE}|(?:ing|er)_(?:address|details|info))"""
     r"""(?:\\*["'*]* ?[:=：(.>{]| \w+=)"""
     r"""|(?i:first|given|family|line_1?)\\*["']? ?[:=>]|address\W+\S+@"""
 )
