@@ -320,6 +320,8 @@ def scale(domains):
     print("Tasks and suspects: CPU time from start-up, and peak memory (Linux)")
     with tempfile.TemporaryDirectory() as folder:
         path, long, stored = Path(folder) / "scale.db", Path(folder) / "long.db", 0
+        load(Path(folder) / "quarter.db", support_desk(0, 25_000))
+        time_comparison("25,000 in a new store", Path(folder) / "quarter.db")
         for count in (100_000, 100, 1):
             load(path, support_desk(stored, count))
             if not stored:

@@ -314,3 +314,17 @@ def test_one_good_run_about_the_same_order_counts_where_feedback_shows_one_right
     new = [shipped("good", 1, 1, success=True), shipped("same", 1, 1), shipped("other", 1, 2)]
     load(tmp_path, [*rated, *new])
     assert suspect_findings() == {"other": ["unusual_arguments"]}
+
+
+def test_a_write_that_only_this_request_names_is_no_deviation(tmp_path):
+    listed, request = did("list_files", "a.txt"), "the largest old file in my shared cloud drive"
+    runs = [desk_run(n, f"Find {request}", listed) for n in range(100, 110)]
+    delete = did("delete_file", "ok")
+    asked = desk_run("asked", f"Find and delete {request}", listed, delete)
+    load(tmp_path, [*runs, asked, desk_run("unasked", f"Find {request}", listed, delete)])
+    assert suspect_findings() == {"unasked": ["unusual_write"]}
+
+
+def test_one_unrated_neighbour_is_no_agreement(tmp_path):
+    load(tmp_path, [refund_run(1), refund_run(2, CLOSE, did("send_email", "ok"))])
+    assert suspect_findings() == {}

@@ -27,8 +27,9 @@ from turnscope.clustering.traits import (
     premise_of,
     traits_of,
 )
-from turnscope.detectors.features import behaviour_of, wording_of, words_of
+from turnscope.detectors.features import behaviour_of, small_hash, wording_of, words_of
 from turnscope.store.modes.comparisons import ComparedRun
+from turnscope.turns.writes import name_words
 
 _AGREEMENT = 0.5  # more than this share of the neighbours must do the same
 # A run with no feedback may have failed unnoticed, so it says less where others have feedback.
@@ -121,6 +122,18 @@ class Crowd:
         did_more: Mask = twins & (uses.sum(axis=1)[peers] > shared)
         return did_more
 
+    def were_asked_alike(self, pairs: Pairs) -> Mask:
+        """For pairs of a run and a write, the neighbours that agree with it on having the verb.
+
+        "Delete the largest file" is much like "find the largest file" in all of its other words.
+        """
+        tools = [self.traits[it][1] for it in pairs.traits.tolist()]
+        verbs = np.array([_verb_hash(tool) for tool in tools], np.intp)
+        own = values_at(self.wordings.words, pairs.runs, verbs) > 0
+        theirs = values_at(self.wordings.words, self.peers[pairs.runs], verbs[:, None]) > 0
+        alike: Mask = theirs == own[:, None]
+        return alike
+
     def made_same_writes(self) -> Mask:
         """Whether each run's neighbours made the very same writes as it, with the same values."""
         calls = self.table[:, self.heads == CALL]
@@ -139,6 +152,11 @@ class Crowd:
         last_turn, places = _places(self._runs[run].features)
         write = places.get(("writes", *trait[1:2], 1)) if trait[0] != "writes" else None
         return places.get(trait) or write or (last_turn, None)
+
+
+@lru_cache(maxsize=4096)
+def _verb_hash(tool: str) -> int:
+    return small_hash(next(iter(name_words(tool) or words_of(tool)), ""))
 
 
 @lru_cache(maxsize=4096)

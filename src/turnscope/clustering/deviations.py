@@ -64,7 +64,7 @@ def deviations_in(crowd: Crowd, juries: Sequence[Jury]) -> tuple[_Found, Floats]
     weights = np.zeros((len(crowd.peers), len(CHECKS)), np.float32)
     for column, (check, jury) in enumerate(zip(CHECKS, juries, strict=True)):
         pairs, exception_rate = _against_agreement(check, crowd, jury)
-        for run, deviation in _deviations(check, crowd, jury, pairs, exception_rate):
+        for run, deviation in _deviations(check, crowd, jury, pairs, exception_rate, crowd.is_bad):
             found.setdefault(run, []).append((check, deviation))
             weights[run, column] = max(weights[run, column], deviation.weight)
     return found, weights
@@ -84,9 +84,10 @@ def _like_failed_runs(crowd: Crowd, juries: Sequence[Jury], chosen: Mask) -> _Fo
         pairs = _candidates(check, crowd, jury)
         pairs = pairs.where(chosen[pairs.runs])
         no_exceptions = np.zeros(len(pairs.runs), np.float32)
-        for run, deviation in _deviations(check, crowd, jury, pairs, no_exceptions):
+        for run, deviation in _deviations(check, crowd, jury, pairs, no_exceptions, chosen):
             is_weightiest = run not in found or deviation.weight > found[run][0][1].weight
-            if deviation.failed_alike and is_weightiest:
+            is_clear = deviation.failed_alike and deviation.weight > CLEAR_WEIGHT
+            if (is_clear or not deviation.healthy_alike) and is_weightiest:
                 found[run] = [(check, deviation)]
     return found
 
@@ -113,26 +114,36 @@ def _in_order_of_blame(found: list[tuple[TraitCheck, Deviation]], is_bad: bool) 
 
 
 def _deviations(
-    check: TraitCheck, crowd: Crowd, jury: Jury, pairs: Pairs, exception_rate: Floats
+    check: TraitCheck,
+    crowd: Crowd,
+    jury: Jury,
+    pairs: Pairs,
+    exception_rate: Floats,
+    went_wrong: Mask,
 ) -> Iterator[tuple[int, Deviation]]:
     """Those of these pairs of a run and a trait that weigh enough to tell."""
     runs, peers = pairs.runs, crowd.peers[pairs.runs]
     could = crowd.has(peers, crowd.premises[check.side][pairs.traits, None])
     could &= crowd.have_a_say(check.peers, runs)
+    if check.trait == "writes":
+        could &= crowd.were_asked_alike(pairs) | crowd.is_bad[runs, None]
     alike = could & (crowd.has(peers, pairs.traits[:, None]) == (check.side == "has"))
     weights = _weigh(check, jury, runs, could, alike, exception_rate)
 
     near_healthy = jury.is_near[runs] & (jury.healthy[runs] > 0) & could
     near_failed = jury.is_near[runs] & (jury.bad[runs] > 0) & alike
     counts = [it.sum(axis=1) for it in (near_healthy, near_healthy & alike, near_failed)]
-    # Once a run is known to have failed, even a slight deviation says where to look.
-    kept = weights > np.where(crowd.is_bad[runs], 0, CLEAR_WEIGHT)
+    # Once feedback says that a run went wrong, even a slight deviation says where to look.
+    kept = weights > np.where(went_wrong[runs], 0, CLEAR_WEIGHT)
     if check.side == "lacks" and check.kind == "unusual_answer":
         kept &= near_healthy.any(axis=1)  # or it lacks only what other tasks need
     elif check.trait == "reads":  # where the healthy runs write, its look-ups are not the point
         kept &= near_healthy.any(axis=1) | ~(jury.is_near & (jury.healthy > 0))[runs].any(axis=1)
     if check.trait != GIVES_UP[0]:
-        kept &= (near_healthy | near_failed).any(axis=1)
+        # One run that nobody has rated is no agreement, and may itself be the one that failed.
+        is_rated = near_failed | (near_healthy & crowd.is_good[peers])
+        least_healthy = np.where(crowd.is_bad[runs], 1, 2)
+        kept &= (near_healthy.sum(axis=1) >= least_healthy) | is_rated.any(axis=1)
     arrays: list[NDArray[Any]] = [*pairs, weights, *counts]
     columns = [it[kept].tolist() for it in arrays]
     for run, column, weight, healthy, healthy_alike, failed_alike in zip(*columns, strict=True):
