@@ -94,12 +94,13 @@ HERMES = sharegpt(
     ("document", "tokens"),
     [
         (LANGCHAIN, 100),
+        ([it | {"type": f"{it['type']} "} for it in LANGCHAIN], 100),
         (PYDANTIC_AI, 100),
         (OPENAI_AGENTS, None),
         (LLAMA_FACTORY, None),
         (HERMES, None),
     ],
-    ids=["langchain", "pydantic-ai", "openai-agents", "llama-factory", "hermes"],
+    ids=["langchain", "spaced", "pydantic-ai", "openai-agents", "llama-factory", "hermes"],
 )
 def test_histories(load, document, tokens):
     load(document)

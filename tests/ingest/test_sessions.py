@@ -354,7 +354,8 @@ def recordings_of(site, trace):
 @given(deliveries(), st.booleans())
 def test_any_order_gives_the_same_sessions_and_inputs(site, monkeypatch, delivery, remembers):
     kinds, parents, batches = delivery
-    monkeypatch.setattr(ingester, "REMEMBER_FROM_SPANS", 0 if remembers else 99)
+    monkeypatch.setattr(ingester, "REMEMBER_FROM_SPANS", 0)
+    monkeypatch.setattr(ingester, "REMEMBER_S", 60 if remembers else 0)
     trace = next(trace_ids)
 
     def outermost(number):
@@ -407,7 +408,8 @@ def test_no_shape_of_trace_loses_or_doubles_a_span(
 ):
     """Parents may be missing or circular, and between batches anything may be thinned."""
     site, trace, sent = thinning_site, next(trace_ids), {}
-    monkeypatch.setattr(ingester, "REMEMBER_FROM_SPANS", 0 if remembers else 99)
+    monkeypatch.setattr(ingester, "REMEMBER_FROM_SPANS", 0)
+    monkeypatch.setattr(ingester, "REMEMBER_S", 60 if remembers else 0)
     for batch in batches:
         for number, parent, kind, start, length in batch:
             made = built(number + 1, "aaammttooo"[kind], parent, ms=(start, start + length))

@@ -153,6 +153,8 @@ def _with_plain_role(raw: Json) -> Object:
     raw = {key.strip().lower() if key[:1].isupper() else key.strip(): it for key, it in raw.items()}
     if raw.get("type") == "chat" and "data" in raw:  # LangChain's message of any role
         raw = as_object(raw["data"])
+    elif "data" in raw and role_named(kind := keyword(raw.get("type"))):
+        raw["type"] = kind
     raw = unwrap_langchain(raw)
     name = raw.get("role")
     if name is None:

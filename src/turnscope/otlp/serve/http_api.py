@@ -1,6 +1,7 @@
 """The sidecar's HTTP routes."""
 
 import asyncio
+import io
 from typing import Annotated
 
 import msgspec
@@ -146,16 +147,16 @@ def _encoding(request: web.Request) -> str:
 
 async def _body(request: web.Request, limit: int, place: RequestPlace) -> bytes:
     check_size(request.content_length or 0, limit)
-    chunks = []
+    body = io.BytesIO()
     try:
         async with place.receiving():
             while chunk := await _next_chunk(request):
                 check_size(place.size + len(chunk), limit)
                 place.hold(len(chunk))
-                chunks.append(chunk)
+                body.write(chunk)
     except (OSError, web.RequestPayloadError):
         raise BusyError("the body did not arrive whole") from None
-    return b"".join(chunks)
+    return body.getvalue()
 
 
 async def _next_chunk(request: web.Request) -> bytes:

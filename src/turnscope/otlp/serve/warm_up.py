@@ -22,3 +22,4 @@ def warm_up(preparer: Preparer) -> None:
     preparer.prepare(recording)
     summarize(recording, usual_cost_usd=None)
     gc.freeze()  # or each full collection would go through all that is now loaded
+    gc.set_threshold(20_000)  # a request's objects live until its reply, and few are in cycles
