@@ -1,6 +1,7 @@
 """The app: which view is shown, the keys that work everywhere, and following the store."""
 
 import asyncio
+import gc
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -118,6 +119,7 @@ class TurnscopeApp(App[TurnscopeError]):
         self.run_worker(self._start, group="start")  # type: ignore[arg-type]
 
     async def on_unmount(self) -> None:
+        gc.unfreeze()
         self.workers.cancel_all()
         await self._grouper.close()
         if self.source:
@@ -313,6 +315,7 @@ class TurnscopeApp(App[TurnscopeError]):
         except TurnscopeError as error:
             self.exit(error)
             return
+        gc.freeze()  # or each full collection would go through all that is now loaded
         await self._look()
         await self.show_place(self.place)
         self.set_interval(FOLLOW_EVERY_S, self.follow)
