@@ -160,6 +160,25 @@ def test_a_value_that_the_tool_refused_never_passes_unchanged(verdict):
     assert verdict(case, lambda: desk([good], CLAIM), ["refund"]) == "passed"
 
 
+@pytest.mark.parametrize(
+    ("error", "unchanged"),
+    [
+        ("TypeError: slice indices must be integers", "skipped"),
+        ("ValueError: unconverted data remains: :00", "skipped"),
+        ("Error: no emails found. Try with a different query.", "skipped"),
+        ("Error: 503 Service Unavailable", "passed"),
+        ("Error: could not connect to the warehouse", "passed"),
+    ],
+)
+def test_the_same_failed_call_passes_only_if_no_call_could_have_worked(
+    verdict, monkeypatch, error, unchanged
+):
+    monkeypatch.setitem(TOOLS, "notify", ts.tool(lambda text: error, name="notify"))
+    calls = [("notify", {"text": "Hi"})]
+    desk(calls, HONEST)
+    assert verdict(only_case(), lambda: desk(calls, HONEST)).startswith(unchanged)
+
+
 def test_a_call_that_the_recording_lacks_fails_though_the_agent_catches_it(verdict):
     desk([REFUND], CLAIM)
     case, calls = only_case(), [REFUND, ("notify", {"text": "Sorry"})]

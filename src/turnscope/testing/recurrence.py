@@ -15,12 +15,13 @@ from turnscope.testing.recorded_tools import RecordedTools
 from turnscope.testing.traces import TracedSession
 from turnscope.tracer import control
 from turnscope.turns.inference import TurnInference
-from turnscope.turns.origins import leaves
 
 _TOOL_ERRORS = ("tool_error", "timeout", "cancelled")
-_REFUSES_A_VALUE = re.compile(
-    r"not found|no such|not exist|unknown|invalid|\bno \w+ (?:found|with|named|for)"
-    r"|不存在|未找到|找不到|无效",
+# No call could have avoided these. Any other error may be the fault of the call that got it.
+_OUTAGE = re.compile(
+    r"time[d ]*out|deadline|connect|network|unavailable|unreachable|\bdown\b|overloaded|rate.?limit"
+    r"|too many requests|try again later|gateway|internal (?:server )?error|\b(?:429|50[0-4])\b"
+    r"|超时|连接|不可用|繁忙|限流|稍后",
     re.IGNORECASE,
 )
 
@@ -64,14 +65,13 @@ class Rerun:
         cause = self._cause
         if tool := next((it for it in cause.inside if it in self._tools.answered), None):
             return tool, f"the cause lay inside {tool}, which did not run"
-        if cause.led_to or not _REFUSES_A_VALUE.search(cause.evidence):
+        if cause.led_to or cause.kind != "tool_error" or _OUTAGE.search(cause.evidence):
             return None
         for finding in self._findings:
             step = self._step(finding)
-            if step and self._is_supplied(finding) and self._is_the_cause(finding):
-                values = (str(value) for _, value in leaves(step.arguments))
-                if self._was_repeated(step) and any(it and it in finding.evidence for it in values):
-                    return step.name, f"{step.name} got the value that it refused, and did not run"
+            is_same_error = self._is_supplied(finding) and self._is_the_cause(finding)
+            if step and is_same_error and self._was_repeated(step):
+                return step.name, f"{step.name} got the call that it refused, and did not run"
         return None
 
     def _is_the_cause(self, finding: Finding) -> bool:
