@@ -307,3 +307,18 @@ def test_findings_are_stored_where_no_thread_can_start(monkeypatch):
     Loop([ANSWER]).run()
     assert ts.flush()
     assert report("sessions")[0]["findings"] == ["rude"]
+
+
+def test_a_session_too_large_for_the_rules_stays_whole(monkeypatch):
+    monkeypatch.setattr("turnscope.store.write.diagnoses.MAX_AGENT_SPANS", 3)
+    ts.configure(sample_rate=0, keep=lambda *_: False)
+    search = ts.tool(lambda page: page, name="search")
+
+    for pages in (2, 3):
+        with ts.session("reader"):
+            for page in range(pages):
+                search(page)
+    assert ts.flush()
+
+    kept = {row["tool_calls"]: row["kept"] for row in report("sessions")}
+    assert kept == {2: None, 3: "rules not run"}

@@ -131,7 +131,7 @@ class UserRules:
             reasons = {it: keep.answers.get(it, "keep rule failed") or None for it in answered}
         if not reasons:
             return
-        diagnoses.release(self._store, reasons)
+        diagnoses.release(self._store, reasons, self._only_small)
         for session_id in reasons:
             del self._keeping[session_id]
         if keep:

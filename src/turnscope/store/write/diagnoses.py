@@ -9,7 +9,7 @@ from turnscope.records import Feedback, Finding, Recording, Session
 from turnscope.store import counters
 from turnscope.store.database import LIST, listed
 from turnscope.store.modes import expectations
-from turnscope.store.store import Store
+from turnscope.store.store import RULES_NOT_RUN, Store
 from turnscope.store.summary import Ruling, Summary, rule
 from turnscope.store.write import conversations, detections, summary_rows
 from turnscope.store.write.feedback import FeedbackIndex
@@ -26,6 +26,7 @@ from turnscope.store.write.summary_rows import Diagnosed
 # Diagnosis holds a whole session in memory, so an agent leaves larger ones to the next reader.
 MAX_AGENT_SPANS = 20_000
 MAX_AGENT_BYTES = 16_000_000
+_IS_SMALL = "span_count <= ? AND bytes <= ?"
 
 
 class StoredSession(NamedTuple):
@@ -46,7 +47,7 @@ def undiagnosed_and_small(store: Store, limit: int) -> list[str]:
     """Some of those, which have ended and which an agent may take on."""
     query = (
         "SELECT id FROM session WHERE diagnosed < revision AND state != 'running'"
-        " AND span_count <= ? AND bytes <= ? LIMIT ?"
+        f" AND {_IS_SMALL} LIMIT ?"
     )
     with store.database.reading() as db:
         return [id_ for (id_,) in db.execute(query, (MAX_AGENT_SPANS, MAX_AGENT_BYTES, limit))]
@@ -149,15 +150,20 @@ def replace_findings(
     return changed
 
 
-def release(store: Store, reasons_to_keep: Mapping[str, str | None]) -> None:
+def release(store: Store, reasons_to_keep: Mapping[str, str | None], only_small: bool) -> None:
     """Let go of the sessions that waited for this writer's rules.
 
-    One that is given a reason to keep it is due to be diagnosed again.
+    One that is given a reason to keep it is due to be diagnosed again. With `only_small`, the rules
+    have not seen the large ones, which therefore stay whole.
     """
     with store.database.writing() as db:
-        query = f"SELECT id, key FROM session WHERE id IN {LIST} AND awaits = ?"
-        rows = db.execute(query, (listed(reasons_to_keep), store.presence.name)).fetchall()
-        stop_awaiting(db, {key: reasons_to_keep[session_id] for session_id, key in rows})
+        query = f"SELECT id, key, {_IS_SMALL} FROM session WHERE id IN {LIST} AND awaits = ?"
+        values = (MAX_AGENT_SPANS, MAX_AGENT_BYTES, listed(reasons_to_keep), store.presence.name)
+        reasons = {
+            key: reasons_to_keep[session_id] if is_small or not only_small else RULES_NOT_RUN
+            for session_id, key, is_small in db.execute(query, values)
+        }
+        stop_awaiting(db, reasons)
 
 
 def rewrite(store: Store, changed: StoredSession) -> bool:
