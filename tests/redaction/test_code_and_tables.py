@@ -43,6 +43,9 @@ SPARED = [
     "8ACC 8CAB 9084 9451 9593", "1918872074 1301496 /usr/bin/cc", " * @jls 9.6.4.6",
     "psycopg2 >= 2.7.3.1", 'testAddress1 = "test_address_1"', "-----BEGIN PRIVATE KEY-----...",
     "Args:\n    full_name: Fully qualified name of it\n", '{"sid": 4812}', "Sid: good morning",
+    "arn:aws:secretsmanager:us-west-2:123456789012:secret:Db-1a2b3c", "// C++14 20.8.2.2.7",
+    "000000024368  007100000007 R_X86_64", '{"ClientKey": "path/to/key"}',
+
     "kind == AsmToken::EndOfStatement;", "#define PLUG_TOKEN 0x54762486",
     '{"LockToken": "a1-b2-c3d4"}',
     "  token: OAuth2Token,\n", "TTCGAGACCAGCCTGGCCAACATGGTGAAACC",
@@ -76,6 +79,7 @@ MASKED = [
     '{"auth": {"code": "«x7Kq92mPz»"}}', "from pod-«10.1.2.3»", "sid=«q8Zr1xKd93LmPw0v»; a=b",
     'cfg[:password] = "«walrus»"', "<password>«walrus»\n<b>", "password: «MY_SECRET_VALUE»",
     "password=«0xDEADBEEF»", '{"auth": {"prod": {"x": "«x7Kq92mPz»"}}}',
+    "To reset your password: https://accounts.shop.example/password-reset/start?token=«asfb3y2cd»",
     "password = «hunter2» if it is new", "password: «Walrus» and token: ok",
 ]  # fmt: skip
 

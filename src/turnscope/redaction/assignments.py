@@ -56,7 +56,7 @@ _AFTER_A_STRING = r"""[,:]\s|[,:]["']|[)\]}]+(?:[,;\s]|$)|\s|$|[+,][\w.]+[()]"""
 _PLACEHOLDER = (
     r"(?i:none|null|nil|true|false|undefined|n/a|x{3,}|\[?redacted\]?|your[\w -]*)"
     r"|\((?:str|string)\).*|[*•.…_-]+|<[^<>]*>|\$?\{.*\}?|\$[A-Z_]+|%s|%\(\w+\)s|[|>][+-]?"
-    r"|__[a-z_]+__|MY_?(?:API_?)?(?:TOKEN|KEY)\d?|REDACTED\w*|(?i:not[-_ ][a-z]{3,8}|unset)"
+    r"|%s:%s|__[a-z_]+__|MY_?(?:API_?)?(?:TOKEN|KEY)\d?|REDACTED\w*|(?i:not[-_ ][a-z]{3,8}|unset)"
     r"|<[a-z]+|<\w+>@.*|\*+@.*|-\$[A-Z_]+|\$[a-z]|\*[a-z]+\*"
 )
 # The other words of a password that fills a line of settings. A command has flags or paths.
@@ -128,7 +128,7 @@ def assigned(text: str, names: KeyNames) -> Iterator[tuple[int, int, bool, bool]
             skip = secret_part(value)
             yield start + skip, end, quoted, is_worth_learning(name, value[skip:], secrecy)
             position = end
-        elif end - start > 64:  # reading it again for each name inside would not be linear
+        elif end - start > 256:  # reading it again for each name inside would not be linear
             position = end
 
 
@@ -140,8 +140,8 @@ def _is_source(
     is_login = compiled(r"(?i)user(?:name)?\W").search(opening)
     if name in ("PASS", "Pass") and sign != "=" and not is_login:
         return True
-    if text.startswith("::", match.end() - 1):
-        return True  # a scope, in C++ or Rust
+    if text.startswith("::", match.end() - 1) or compiled(r":\d{12}:\Z").search(opening):
+        return True  # a scope in C++ or Rust, or a part of an AWS resource's name
     if sign.startswith("] ") and opening.endswith(", "):
         return True  # the end of a type, as in `Union[str, AddedToken] = "[UNK]"`
     if compiled(r"""\? ?["']\Z""").search(opening):

@@ -73,7 +73,7 @@ _STAND_IN = (
     r"[\w.-]{0,12}(?:\.\.\.|…|\*{3,}\w{0,4})|[\w-]{0,8}?(?:x{6,}|X{6,})|(?i:your[-_ ][a-z_ -]+)"
     r"|\$\{\w+\}|\$[A-Z]+_[A-Z_]+|\$[a-z]+_[a-z_]+|\$\(.*"
     r"|\{\{[\w. ]+\}\}|os\.environ/\w+|<[a-z_ -]+>(?::<\w+>)?"
-    r"|(?i:x-[a-z-]+|api-key|authorization|true|false|not-needed)|%[sv]|(?:arn:aws|file):.*|[A-Z][a-z]+=|(?:github\.com|golang\.org)/.*"
+    r"|(?i:x-[a-z-]+\d?(?:-[a-z]+)*|api-key|authorization|true|false|not-needed)|%[sv]|(?:\.[a-z_]+){2,}|(?:path/to|\.{1,2}|/etc)/.*|(?:arn:aws|file):.*|[A-Z][a-z]+=|(?:github\.com|golang\.org)/.*"
     r"|--[a-z][\w=-]+|.* \| None"
 )
 _NOT_A_WORD = r"[bcdfgjkmpqvwxz]{3}|[^aeiouy]{5}|q[^u]|^[^aeiouy]{4,}$|.{15}"

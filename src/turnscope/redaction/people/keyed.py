@@ -276,7 +276,7 @@ def _spans(value: str, kind: str) -> list[tuple[int, int]]:
     plain_words = sum(word in NO_PERSON for word in words)
     if kind == STREET:
         is_label = not has_digit and (plain_words > 1 or plain_words == len(words))
-        is_code = compiled(r"_|\d:\d|\A\d{3,}\Z").search(value)
+        is_code = compiled(r"_|\d:\d|(?:\d+\.){3}|\A\d{3,}\Z").search(value)
         return [] if is_label or is_code else list(street_lines(value))
     is_label = plain_words > 1 or plain_words == len(words) or "name" in words or len(words) > 6
     return (

@@ -50,7 +50,7 @@ def _api_keys(text: str) -> Iterator[Hit]:
                 random = len(body) >= 16 or bool(compiled(r"[\dA-Z]|^test|^live").search(body))
             else:
                 random = len(longest) >= 20
-            is_style = compiled(r"""(?:class=\\*["']|\s[.#]|div\.)\Z""").search(
+            is_style = compiled(r"""(?:class=\\*["']|\s[.#]|div\.|sha256=)\Z""").search(
                 text, max(0, start - 12), start
             )
             is_style = is_style or compiled(
@@ -60,7 +60,7 @@ def _api_keys(text: str) -> Iterator[Hit]:
                 continue
         elif start and compiled(r"[a-z]+(?:_[a-z]{1,12})+").fullmatch(text, start - 1, end):
             continue  # the end of a name, as in mark_test_complete
-        elif not match[0].strip("ACGT"):
+        elif match[0].startswith(("ACCA", "ATATT")) and compiled("[A-Z]+").fullmatch(match[0]):
             continue  # DNA
         elif match[0][0] == ":":  # a Telegram bot's number comes first
             bot = compiled(r"\d{6,12}\Z").search(text, max(0, start - 12), start)

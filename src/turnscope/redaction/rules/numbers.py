@@ -287,6 +287,7 @@ _COMPUTED_AFTER = (
     r"|(?: (?i:[0-9a-f]{4,5})\b){2}"
 )
 _ONLY_PEOPLE_WRITE = r"\+\d{1,3}[ (-].*|.*\d{3}\)? ?[-.]?\d{3}-\d{4}|\d{3}-\d\d-\d{4}"
+_PADDED = r"(?:\d+ +)?0\d*00000\d+"  # as in a listing of addresses
 # Of long integers, one in ten has a card's checksum, and many look like a Chinese mobile.
 _AMONG_INTEGERS = r"(?:[{(\[]-|, -|\d{12},\s+-?)\Z"
 # A size and a date, a citation, filler, a network, zeros, a time zone, the limits of 32 bits,
@@ -299,7 +300,7 @@ _COMPUTED = (
     rf"|0\d(?:0\d|1[0-2])\.\d{{4}}|\d{{4}}-{_YEAR}"
     # Bits, a fraction and more, many small numbers, a signed constant, padding, code points.
     r"|[01]+|0\.\d+ .*|(?=.*\d\d)(?:\d\d? ){2,}\d \d.*"
-    r"|\+ ?(?:1\d{7,8}|9+)|0\d*00000\d+|0\d{3} 0\d{3}"
+    r"|\+ ?(?:1\d{7,8}|9+)|0\d{3} 0\d{3}"
     # A measurement, a count and a round number, filler.
     r"|[1-9]\d*\.\d{3} \d{3,4}|[1-9]\d+ \d{3,}0000|[0-2](?:\.\d+){6,}|012345678|00-00-.*"
 )
@@ -308,6 +309,8 @@ _COMPUTED = (
 def _is_a_programs(text: str, start: int, end: int, cue: str | None) -> bool:
     """In code or a dump, a number counts only by a label, a checksum or a person's punctuation."""
     written = text[start:end]
+    if text[start - 1 : start + 1] == "++" or compiled(_PADDED).fullmatch(written):
+        return True
     if compiled(_ONLY_PEOPLE_WRITE).fullmatch(written):
         return False
     if cue is None and is_in_a_dump(text, start, end):
