@@ -20,7 +20,7 @@ from turnscope.redaction.hashed import HashedValues
 from turnscope.redaction.memory import Learned, Memory
 from turnscope.redaction.people.known import KINDS, People, might_come_back, vocabulary
 from turnscope.redaction.people.spellings import name_words
-from turnscope.redaction.rules.rule import compiled
+from turnscope.redaction.rules.rule import AS_ZEROS, compiled
 from turnscope.redaction.scanner import Scanner
 from turnscope.redaction.sieve import matching
 from turnscope.redaction.values import encodable, encodable_text, shortened
@@ -28,6 +28,7 @@ from turnscope.settings import Settings
 
 _CACHE_BYTES = 4 << 20
 _NO_NAMES: frozenset[str] = frozenset()
+_HUGE = b"0" * 19  # as many digits as an integer past 64 bits has
 _LONG_CHARS = 1500
 _SEARCHES_BEFORE_INDEXING = 6
 # Random, so that each would have RE2 build states that it never needs again.
@@ -245,13 +246,9 @@ def _as_json(value: Json) -> tuple[Json, str]:
     try:
         encoded = msgspec.json.encode(value)
         # NaN comes back as null, a tuple as a list, bytes as base64: none of them equal.
-        if msgspec.json.decode(encoded) == value and _HUGE not in encoded.translate(_AS_ZEROS):
+        if msgspec.json.decode(encoded) == value and _HUGE not in encoded.translate(AS_ZEROS):
             return value, encoded.decode()
     except (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError):
         pass
     value = encodable(value)
     return value, msgspec.json.encode(value).decode()
-
-
-_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
-_HUGE = b"0" * 19  # as many digits as an integer past 64 bits has

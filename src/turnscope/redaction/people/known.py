@@ -21,9 +21,10 @@ _AFTER_AN_ESCAPE = r"(?<=\\[nrt])|(?<=\\u[0-9a-f]{4})|(?<=%[0-9A-F]{2})"
 _WORD = "[a-z]+|[0-9]+"
 _DAY_OF_MONTH = r"(?:April|May|June|August|Jan|Jun) \d"
 # A customer called Austin or Brown leaves the city and the colour alone.
+_BEFORE_A_VALUE = r"""[:=][ \\"'*]*(?:[A-Za-z]\w* )?\Z"""
 _THING_KEY = (
     r"(?i)(?:city|state|province|country|origin|destination|product|product_name|brand|colou?r"
-    r"""|tool|tool_name|model|id)[\\"'*]* ?[:=][ \\"'*]*(?:[A-Z]\w* )?\Z"""
+    r"""|tool|tool_name|model|id)[\\"'*]* ?\Z"""
 )
 
 
@@ -158,5 +159,6 @@ def _is_unspaced(char: str) -> bool:
 def _is_name(text: str, start: int, end: int) -> bool:
     if not _is_whole(text, start, end) or compiled(_DAY_OF_MONTH).match(text, start):
         return False
-    lead = text[max(0, start - 32) : start]
-    return not ((":" in lead or "=" in lead) and compiled(_THING_KEY).search(lead))
+    reach = max(0, start - 32)
+    sign = compiled(_BEFORE_A_VALUE).search(text, reach, start)
+    return not (sign and compiled(_THING_KEY).search(text, reach, sign.start()))

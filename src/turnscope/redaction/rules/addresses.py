@@ -26,11 +26,12 @@ def _emails(text: str) -> Iterator[Hit]:
         local = local_part(before[::-1])
         if not local or match[0].rpartition(".")[2] in _FILE_ENDINGS:
             continue
-        if compiled(r"@\d+\.\d+\.\d+[-+]").match(match[0]):
+        if text[at + 1].isdigit() and compiled(r"@\d+\.\d+\.\d+[-+]").match(match[0]):
             continue  # a package and its version
         name = local[0].rstrip(".-+")
         # Read backwards: git@host, and a message's id, which starts with its date.
-        if not name or name == "tig" or compiled(r".*[.-]\d{6}(?:\d{6})?02").fullmatch(name):
+        is_dated = name.endswith("02") and compiled(r".*[.-]\d{6}(?:\d{6})?02").fullmatch(name)
+        if not name or name == "tig" or is_dated:
             continue
         if "://" in before and compiled(r"""://[^\s/?,"'<>:]*:(?!\d+/)[^\s?,"'<>]*\Z""").search(
             before

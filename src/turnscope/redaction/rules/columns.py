@@ -21,7 +21,7 @@ _BRACKETED_HEADING = (
 _TYPED_COLUMN = r"""["']name["']: ?["']([^"']*+)"""
 _BRACKETED_ROW = r"""[\s,]*+[\[(]((?:"[^"]*+"|'[^']*+'|\([^()]*+\)|[^"'()\[\]])*+)[\])]"""
 _BRACKETED_CELL = r""""([^"]*+)"|'([^']*+)'|[^\s,"'(]++(?:\([^()]*+\))?"""
-_ALIGNED_HEADING = r"""(?<![^\n"'])(?=  )(?: ++\w++)++(?=\n)"""
+_ALIGNED_HEADING = r"""  (?<![^\n"']  ) *+\w++(?: ++\w++)*+(?=\n)"""
 _SECRET_HEADING = "(?i:password|passwd|pwd|api[_ ]?key|secret|access[_ ]?token|密码)"
 
 KindsOf = Callable[[list[str]], list[str | None]]

@@ -9,13 +9,14 @@ from itertools import pairwise
 
 from turnscope.redaction.rules import cues
 from turnscope.redaction.rules.columns import Columns
-from turnscope.redaction.rules.rule import DIGITS, Hit, Rule, compiled
+from turnscope.redaction.rules.rule import AS_ZEROS, DIGITS, Hit, Rule, compiled
 from turnscope.redaction.rules.surroundings import is_in_a_dump, is_in_code
 from turnscope.redaction.sieve import matching
 
 _GAP = r"(?:[ .\-/]|/ |  | [-/] |[ .-]?\(|\)[ .-]?)"
+# For a text whose digits are all zeros, as `re` finds one character much faster than any of ten.
 # The look-ahead spares the many gaps being tried where none can start.
-_RUN = rf"[0-9](?=[0-9 .\-/()]{{5}})[0-9]*+(?:(?=[ .\-/()]){_GAP}[0-9]++)*+"
+_RUN = rf"0(?=[0 .\-/()]{{5}})0*+(?:(?=[ .\-/()]){_GAP}0++)*+"
 _EXTENSION = r"(?i: ?(?:x|,? ?ext\.?|extension|转|分机) ?[0-9]{1,6})(?![A-Za-z0-9])"
 _MONTH_DAY = r"(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 _BIRTH = rf"(?:19|20)\d\d{_MONTH_DAY}"
@@ -167,7 +168,8 @@ def _numbers(has_cues: bool, text: str) -> Iterator[Hit]:
     columns = Columns(text)
     shortest = 6 if has_cues else 8
     is_never_personal = compiled(_NEVER).fullmatch
-    for run in compiled(_RUN).finditer(text):
+    zeroed = text.encode("ascii", "replace").translate(AS_ZEROS).decode()
+    for run in compiled(_RUN).finditer(zeroed):
         start, end = run.span()
         if end - start < shortest or start < last_end:
             continue

@@ -5,11 +5,15 @@ from turnscope.redaction.rules.rule import compiled
 # What source code has on many of its lines, and prose, logs, JSON and YAML hardly ever do.
 # A line can also end in an escape.
 _END = r"(?=\r?\n|\\n)"
-_CODE = (
-    r"(?:\n|\\n)(?:[ \t]|\\t)*+(?://|/\*|\*/|\* @|#(?:include|define|if)|>>> |=(?:head|item|cut)"
+_LINE = (
+    r"(?:[ \t]|\\t)*+(?://|/\*|\*/|\* @|#(?:include|define|if)|>>> |=(?:head|item|cut)"
     r"|(?:def|func|fn|class|import|package|return|const|let|var|assert|raise) [\w(\[\"]"
     r"|(?:if|for|while|elif|else|try|with|case)\b[^\n]{0,120}?[:{]" + _END + r")"
-    rf"|[\w)\]\"'];{_END}|\) ?\{{{_END}|\t\{{[^\n]| := |\bself\.|\"\"\"|\bC<|\w::\w|``\w"
+)
+# Each choice opens with one fixed character, which lets `re` skip the text between them.
+_CODE = (
+    rf"\n{_LINE}|\\n{_LINE}|;(?<=[\w)\]\"'];){_END}|\) ?\{{{_END}|\t\{{[^\n]|:(?<= :)= "
+    r"|\.(?<=\bself\.)|\"\"\"|<(?<=\bC<)|:(?<=\w:):\w|``\w"
 )
 _CODE_REACH_CHARS = 600
 # A word of a hex dump, a listing or a table of code points.
