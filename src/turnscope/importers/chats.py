@@ -38,7 +38,14 @@ def is_message(value: Json) -> bool:
     keys = {key.strip().lower() for key in value}
     if "role" in keys or {"from", "value"} <= keys or {"kind", "parts"} <= keys:
         return "messages" not in keys
-    return role_named(unwrap_langchain(value).get("type")) is not None or _is_item(value)
+    return role_named(_unwrapped(value).get("type")) is not None or _is_item(value)
+
+
+def _unwrapped(raw: Object) -> Object:
+    """The fields of a message that LangChain serialized, however its type was typed."""
+    if "data" in raw and role_named(kind := keyword(raw.get("type"))):
+        raw = {**raw, "type": kind}
+    return unwrap_langchain(raw)
 
 
 def _is_item(raw: Object) -> bool:
@@ -153,9 +160,7 @@ def _with_plain_role(raw: Json) -> Object:
     raw = {key.strip().lower() if key[:1].isupper() else key.strip(): it for key, it in raw.items()}
     if raw.get("type") == "chat" and "data" in raw:  # LangChain's message of any role
         raw = as_object(raw["data"])
-    elif "data" in raw and role_named(kind := keyword(raw.get("type"))):
-        raw["type"] = kind
-    raw = unwrap_langchain(raw)
+    raw = _unwrapped(raw)
     name = raw.get("role")
     if name is None:
         if _is_item(raw):
