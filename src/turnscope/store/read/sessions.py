@@ -15,7 +15,7 @@ from turnscope.records import Finding, Message, Recording, Totals, Turn
 from turnscope.records.history import Inputs, model_spans
 from turnscope.store.modes.comparisons import deviations_of
 from turnscope.store.read.adding import count, extent_of_release
-from turnscope.store.read.conditions import in_list
+from turnscope.store.read.conditions import in_list, label_conditions
 from turnscope.store.read.documents import stale_retrievals
 from turnscope.store.read.filters import Filters
 from turnscope.store.read.models import SESSION, SessionNote, table
@@ -160,7 +160,7 @@ def position_of(
         before = [tie, column.is_not(None)] if descending else [tie]
     else:
         before = [tie, column > value] if descending else [tie, column < value, column.is_(None)]
-    counted = select(func.count()).where(*reader.conditions(filters))
+    counted = select(func.count()).where(*_conditions(reader, filters, sort))
     return sum(reader.rows(counted.where(condition))[0][0] for condition in before)
 
 
@@ -250,11 +250,19 @@ def ordered_keys(reader: Reader, filters: Filters, sort: str, descending: bool) 
     if sort not in SORTS:
         raise InputError(f"sort must be one of {', '.join(SORTS)}, not {sort!r}")
     order: list[ColumnElement[Any]] = [SORTS[sort], SESSION.c.key]
-    query = select(SESSION.c.key).where(*reader.conditions(filters))
+    query = select(SESSION.c.key).where(*_conditions(reader, filters, sort))
     if sort == "time" and (filters.version or filters.setup):
         release = extent_of_release(reader, filters)
         query = query.where(SESSION.c.seen_ns.between(release.first_ns, release.last_ns))
     return query.order_by(*(column.desc() if descending else column for column in order))
+
+
+def _conditions(reader: Reader, filters: Filters, sort: str) -> list[ColumnElement[bool]]:
+    """A walk through time soon fills its page, so it spares the scan for a finding's sessions."""
+    if sort != "time":
+        return reader.conditions(filters)
+    has_finding = label_conditions(Filters(finding=filters.finding), SESSION)
+    return reader.conditions(replace(filters, finding=None)) + has_finding
 
 
 def sessions_among(reader: Reader, ids: Sequence[str]) -> list[SessionInfo]:
