@@ -27,7 +27,7 @@ from turnscope.redaction.values import encodable, encodable_text, shortened
 from turnscope.settings import Settings
 
 _CACHE_BYTES = 4 << 20
-_NO_NAMES: frozenset[str] = frozenset()
+NO_NAMES: frozenset[str] = frozenset()
 _HUGE = b"0" * 19  # as many digits as an integer past 64 bits has
 _LONG_CHARS = 1500
 _SEARCHES_BEFORE_INDEXING = 6
@@ -66,7 +66,7 @@ class Content:
             return self
         return Content(self._key, msgspec.structs.replace(self._settings, redact_with=None))
 
-    def text(self, text: str, memory: Memory, hidden: frozenset[str] = _NO_NAMES) -> str:
+    def text(self, text: str, memory: Memory, hidden: frozenset[str] = NO_NAMES) -> str:
         known = self._texts.recent.get(text)
         seen = memory.seen
         if known and seen is not None and not (known[1] or known[2] or memory.markers or hidden):
@@ -86,7 +86,7 @@ class Content:
             return self.text(text, Memory())
         return known[0]
 
-    def value(self, value: Json, memory: Memory, hidden: frozenset[str] = _NO_NAMES) -> Json:
+    def value(self, value: Json, memory: Memory, hidden: frozenset[str] = NO_NAMES) -> Json:
         if type(value) is str:
             return self.text(value, memory, hidden)
         if value is None:
@@ -176,7 +176,7 @@ class Content:
         named = [apply(value, some) for some in (words, *([word] for word in words[:8]))]
         return named + [markers.make(kind, value) for kind in kinds]
 
-    def whole(self, text: str, memory: Memory, hidden: frozenset[str] = _NO_NAMES) -> str:
+    def whole(self, text: str, memory: Memory, hidden: frozenset[str] = NO_NAMES) -> str:
         """Redact a text, and leave it at its length."""
         known = self._texts.recent.get(text)
         # What the text itself gives away is hidden in its cached form already.

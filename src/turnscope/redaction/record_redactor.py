@@ -10,14 +10,13 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from turnscope.records import AgentSpan, Json, Message, ToolCall, ToolSpan
-from turnscope.redaction.content import Content, Tools
+from turnscope.redaction.content import NO_NAMES, Content, Tools
 from turnscope.redaction.fields import treatments
 from turnscope.redaction.memory import Memory
 from turnscope.redaction.values import encodable
 
 Record = TypeVar("Record", bound=Struct)
 
-_NO_NAMES: frozenset[str] = frozenset()
 _MESSAGE_BYTES = 300
 
 
@@ -193,12 +192,12 @@ class RecordRedactor:
         redacted = self._name(attributes, self._memory)
         return redacted if isinstance(redacted, dict) else None
 
-    def _withheld(self, value: Json, memory: Memory, hidden: frozenset[str] = _NO_NAMES) -> Json:
+    def _withheld(self, value: Json, memory: Memory, hidden: frozenset[str] = NO_NAMES) -> Json:
         assert self._withhold
         return self._content.withheld(value, self._withhold)
 
     def _name_or_marker(
-        self, name: Json, memory: Memory, hidden: frozenset[str] = _NO_NAMES
+        self, name: Json, memory: Memory, hidden: frozenset[str] = NO_NAMES
     ) -> Json:
         try:
             return self._content.value(name, memory)

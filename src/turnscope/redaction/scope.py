@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct
 
@@ -13,9 +13,7 @@ from turnscope.lazy import lazy_property
 from turnscope.records import ModelSpan, Recording, Session
 from turnscope.redaction.content import Content
 from turnscope.redaction.memory import Memory
-from turnscope.redaction.record_redactor import RecordRedactor
-
-Record = TypeVar("Record", bound=Struct)
+from turnscope.redaction.record_redactor import Record, RecordRedactor
 
 _SLOW_SCRUB_S = 0.1
 

@@ -15,7 +15,7 @@ DIGITS = r"(?:\d[ .\-/()]*){4}\d|[A-Za-z]\d\d[ -]?[A-Za-z]"
 
 
 class Rule(NamedTuple):
-    """One RE2 pass tries every rule's trigger; `find` runs only if its own matched.
+    """RE2 tries all rules' triggers together; `find` runs only if its own matched.
 
     `find` takes linear time: its patterns are bounded, or consume what they read.
     """
