@@ -12,7 +12,7 @@ from turnscope.tui.app import TurnscopeApp
 HERE = Path(__file__).parent
 # Each picture's size in cells, and the keys that lead to it.
 PICTURES = {
-    "overview.svg": ((120, 25), []),
+    "overview.svg": ((130, 31), []),
     "screenshot.svg": ((140, 29), ["2", "f", *"finding:loop", "enter", "enter", "x"]),
 }
 CELL_PX = 12.2

@@ -159,7 +159,7 @@ def _columns(lines: list[Line], width: int) -> list[Column[Line]]:
     verdicts = name_width([str(it.verdict or "") for it in lines], 7, 16)
     # In a narrow table, the interval has more need of the room than a long label has.
     return [
-        column("", _label, 17, grow=2 if width > _NARROW else 0, most=100, wraps=True),
+        column("", _label, 17, grow=2 if width > _NARROW else 0, most=130, wraps=True),
         column("A", lambda it: it.a, name_width([it.a for it in lines], 5, 10), right=True),
         column("B", lambda it: it.b, name_width([it.b for it in lines], 5, 10), right=True),
         column("change (interval)", _change, 24, grow=1, most=38, right=True),
