@@ -94,10 +94,6 @@ class Grid(Generic[Item]):
         ]
         return self._join(titles, ["dim"] * len(titles))
 
-    def line(self, item: Item) -> Text:
-        """One item's cells, in a table in which no column wraps."""
-        return self.lines(item)[0]
-
     def lines(self, item: Item) -> list[Text]:
         """One item's cells, and below them the rest of any that wraps."""
         cells = [column.cell(item) for column in self.columns]

@@ -62,13 +62,16 @@ def mode_facts(mode: ModeReport, width: int) -> Iterator[Text]:
         mode.cost_usd is not None and f", costing {display.money(mode.cost_usd, mode.cost_partial)}"
     )
     seen = words.period(mode.first_seen_ns, mode.last_seen_ns)
+    story = mode.story if mode.example_turn or not mode.example_request else None
+    if story and evidence and story.endswith(evidence):
+        story = None  # it would only say the same again
     for name, text, style in (
         ("Evidence", evidence, "red"),
         ("Fix", mode.usual_fix, "green"),
         ("Sessions", f"{mode.failed:,} failed, {mode.recovered:,} recovered{cost or ''}", ""),
         ("Tools", _some(mode.tools), ""),
         ("Asked", one_line(mode.example_request or ""), ""),
-        ("Example", mode.story if mode.example_turn or not mode.example_request else None, ""),
+        ("Example", story, ""),
         ("Agents", _some(mode.agents), ""),
         ("Versions", _some(mode.versions), ""),
         ("Seen", mode.trend and ", ".join(filter(None, (seen, mode.direction))), ""),

@@ -54,7 +54,7 @@ def _session_lines(timeline: Timeline, unfolded: bool, width: int) -> Iterator[T
         grid = Grid(waterfall.columns(timeline, opened, width), width)
         yield Text()
         yield grid.header()
-        yield from map(grid.line, timeline.rows(opened))
+        yield from (line for row in timeline.rows(opened) for line in grid.lines(row))
     shown: list[Finding] = []
     for node in dict.fromkeys(filter(None, [*timeline.suspects[:1], timeline.guilty])):
         title = "▶ The first bad turn" if node is timeline.guilty else "▷ The first suspect"

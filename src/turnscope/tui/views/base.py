@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
 from textual.widget import Widget
 from textual.worker import Worker
 
-from turnscope.api.queries import ModeReport, SessionInfo
+from turnscope.api.queries import ModeReport, SessionInfo, TaskReport, ToolReport
 from turnscope.errors import TurnscopeError
 from turnscope.records import Feedback
 from turnscope.tui.source import Source
@@ -67,6 +67,13 @@ class View(Widget, Generic[Data]):
 
     def copied(self) -> tuple[str, str] | None:
         """What the copy key takes when a table has the focus: a name for it, and its text."""
+        match self.under_cursor():
+            case SessionInfo(id=session_id):
+                return "the session's id", session_id
+            case ModeReport(title=title) | TaskReport(title=title):
+                return "the title", title
+            case ToolReport(tool=tool):
+                return "the tool's name", tool
         return None
 
     def under_cursor(self) -> object:

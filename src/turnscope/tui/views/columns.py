@@ -1,6 +1,7 @@
 """The columns of sessions, tools and failure modes, for the views that list them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from rich.text import Text
 
@@ -8,7 +9,7 @@ from turnscope import display
 from turnscope.api.queries import ModeReport, Series, SessionInfo, ToolReport
 from turnscope.display import one_line
 from turnscope.render import plots, words
-from turnscope.render.grid import Cell, Column, name_width, title_column
+from turnscope.render.grid import Cell, Column, Item, name_width, title_column
 from turnscope.render.modes import mode_label
 
 _OUTCOME_WORD_FROM = 96
@@ -38,6 +39,15 @@ def session_columns(sample: Sequence[SessionInfo], width: int) -> list[Column[Se
     figure("took", lambda it: display.duration(it.duration_ms), "duration", spare=1)
     figure("cost", lambda it: words.cost(it.totals), "cost")
     return found
+
+
+def bar_column(share: Callable[[Item], float], spare: int, colour: str = "red") -> Column[Item]:
+    """A bar for each row's share of the column."""
+
+    def cell(item: Item) -> Cell:
+        return lambda width: plots.bar(share(item), width, colour)
+
+    return Column("", cell, 8, grow=1, most=40, spare=spare)
 
 
 def agent_of(info: SessionInfo) -> str:
@@ -72,7 +82,7 @@ def tool_columns(
         column("rate", _rate, 6, right=True, sort="error_rate"),
     ]
     if trends is None:
-        return [*found, column("", lambda it: _rate_bar(it, worst), 8, grow=1, spare=2)]
+        return [*found, bar_column(lambda it: it.error_rate / worst, spare=2)]
     found += [
         column("95% range", _interval, 9, right=True, spare=1, style="dim"),
         column(_scale(worst), lambda it: _interval_plot(it, worst), 16, grow=3, spare=3),
@@ -83,25 +93,13 @@ def tool_columns(
             column("p95", lambda it: display.duration(it.p95_ms), 7, right=True, sort="p95_ms"),
         ]
     if trends:
-        found.append(
-            column(
-                "trend",
-                lambda it: _spark(trends.get(it.tool, []), "dim red"),
-                5,
-                grow=2,
-                most=24,
-                spare=2,
-            )
-        )
+        trend = column("trend", partial(_tool_trend, trends), 5, grow=2, most=24, spare=2)
+        found.append(trend)
     return found
 
 
 def _rate(tool: ToolReport) -> Cell:
     return Text(display.percent(tool.error_rate), "red" if tool.errors else "dim")
-
-
-def _rate_bar(tool: ToolReport, worst: float) -> Cell:
-    return lambda width: plots.bar(tool.error_rate / worst, width, "red")
 
 
 def _interval(tool: ToolReport) -> str:
@@ -123,8 +121,8 @@ def _interval_plot(tool: ToolReport, worst: float) -> Cell:
     return draw
 
 
-def _spark(values: Sequence[float | None], style: str) -> Callable[[int], Text]:
-    return lambda width: plots.sparkline(values, min(width, 24), style)
+def _tool_trend(trends: Mapping[str, Series], tool: ToolReport) -> Cell:
+    return lambda width: plots.sparkline(trends.get(tool.tool, []), width, "dim red")
 
 
 def mode_columns(modes: Sequence[ModeReport]) -> list[Column[ModeReport]]:
@@ -141,14 +139,7 @@ def mode_columns(modes: Sequence[ModeReport]) -> list[Column[ModeReport]]:
     found += [
         column("count", lambda it: words.short(it.sessions), 5, right=True),
         column("share", lambda it: _whole_percent(it.share), 5, right=True),
-        column(
-            "",
-            lambda it: lambda width: plots.bar(it.share / largest, width, "red"),
-            10,
-            grow=1,
-            most=40,
-            spare=4,
-        ),
+        bar_column(lambda it: it.share / largest, spare=4),
         column(
             "total",
             lambda it: _whole_percent(it.running_share),

@@ -24,10 +24,10 @@ from turnscope.api.queries import (
 )
 from turnscope.records.totals import cache_hit_rate
 from turnscope.render import plots, words
-from turnscope.render.grid import Cell, Column, name_width
+from turnscope.render.grid import Column, name_width
 from turnscope.tui.views import Place
 from turnscope.tui.views.base import View
-from turnscope.tui.views.columns import agent_of, story_of
+from turnscope.tui.views.columns import agent_of, bar_column, story_of
 from turnscope.tui.widgets.keys import bind
 from turnscope.tui.widgets.lines import Lines, entitle, nothing, tabs
 from turnscope.tui.widgets.rows import Rows
@@ -153,10 +153,8 @@ class Costs(View[Spending]):
         self.dearest.show(columns, data.dearest, key=lambda it: it.id)
 
     def copied(self) -> tuple[str, str] | None:
-        if self.dearest.has_focus and (info := self.dearest.current):
-            return "the session's id", info.id
         label = self.groups.current and self.groups.current.costs.label
-        return ("the label", label) if label else None
+        return super().copied() or (("the label", label) if label else None)
 
     def action_grouping(self, place: int, first: int = 0) -> None:
         if self.data:
@@ -199,9 +197,6 @@ def _group_columns(data: Spending) -> list[Column[CostRow]]:
         if any(cell(it.costs) != display.UNKNOWN for it in data.groups):
             columns.append(Column(title, lambda it: cell(it.costs), width, right=True, spare=spare))
 
-    def bar(group: CostRow) -> Cell:
-        return lambda width: plots.bar((group.costs.totals.cost_usd or 0) / most, width, "yellow")
-
     columns: list[Column[CostRow]] = [
         Column("by", lambda it: it.by if firsts[it.by] is it else "", 7, style="blue"),
         Column("", lambda it: it.costs.label or Text("(none)", "dim"), labels, grow=1, most=60),
@@ -212,7 +207,7 @@ def _group_columns(data: Spending) -> list[Column[CostRow]]:
     figure("cached", lambda it: display.percent(cache_hit_rate(it.totals)), 6)
     figure("each", lambda it: words.cost(it.totals, it.sessions), 9, spare=4)
     figure("cost", lambda it: words.cost(it.totals), 10)
-    columns.append(Column("", bar, 8, grow=3, spare=1))
+    columns.append(bar_column(lambda it: (it.costs.totals.cost_usd or 0) / most, 1, "yellow"))
     return columns[data.grouping != TOP :]
 
 

@@ -83,11 +83,6 @@ class Failures(View[Ranking]):
         self.set_class(not every, "-empty")
         entitle(self.rows, headline(data.modes), words.plural(len(every), "mode"))
 
-    def copied(self) -> tuple[str, str] | None:
-        if self.examples.has_focus and (info := self.examples.current):
-            return "the session's id", info.id
-        return ("the mode", self.about.whole_text()) if self.rows.current else None
-
     async def action_example(self) -> None:
         if mode := self.rows.current:
             await self._open(mode.example_id)

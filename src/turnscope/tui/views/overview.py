@@ -169,13 +169,6 @@ class Overview(View[OverviewData]):
         if len(self.running.items):
             self.running.redraw()
 
-    def copied(self) -> tuple[str, str] | None:
-        if self.tools.has_focus and (tool := self.tools.current):
-            return "the tool's name", tool.tool
-        if self.running.has_focus and (info := self.running.current):
-            return "the session's id", info.id
-        return ("the mode's title", mode.title) if (mode := self.modes.current) else None
-
     def _point(self, _: object = None) -> None:
         mode = self.modes.current
         entitle(self.about, f"Mode #{mode.id}" if mode else "Mode")

@@ -132,9 +132,6 @@ class Sessions(View[Pages]):
         if self.data and self._arrivals:
             self._entitle(self.data)
 
-    def copied(self) -> tuple[str, str] | None:
-        return ("the session's id", info.id) if (info := self.rows.current) else None
-
     async def action_outcome(self) -> None:
         await self.tui.refilter(self.place.query.cycled("outcome:", _OUTCOME_ORDER))
 

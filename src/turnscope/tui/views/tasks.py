@@ -18,10 +18,11 @@ from turnscope.api.queries import (
     list_sessions,
     list_tasks,
 )
-from turnscope.render import plots, words
+from turnscope.render import words
 from turnscope.render.grid import Column, name_width, title_column
 from turnscope.tui.views import Place
 from turnscope.tui.views.base import View
+from turnscope.tui.views.columns import bar_column
 from turnscope.tui.widgets.keys import bind
 from turnscope.tui.widgets.lines import Lines, entitle, nothing
 from turnscope.tui.widgets.rows import Rows
@@ -85,11 +86,6 @@ class Tasks(View[TasksData]):
         self.suspects.show(_suspect_columns(data.suspects), data.suspects, key=lambda it: it.id)
         entitle(self.suspects, f"{words.plural(data.all_suspects, 'suspect')} to review")
 
-    def copied(self) -> tuple[str, str] | None:
-        if self.suspects.has_focus:
-            return ("the session's id", info.id) if (info := self.suspects.current) else None
-        return ("the task's title", task.title) if (task := self.rows.current) else None
-
     def action_review(self) -> None:
         if self.suspects.current:
             self.screen.set_focus(self.rows if self.suspects.has_focus else self.suspects)
@@ -140,14 +136,7 @@ def _task_columns(tasks: list[TaskReport]) -> list[Column[TaskReport]]:
         column("sessions", lambda it: words.short(it.sessions), 8, right=True),
         column("failed", lambda it: words.short(it.failed), 6, right=True),
         column("rate", lambda it: display.percent(it.failure_rate), 6, right=True),
-        column(
-            "",
-            lambda it: lambda width: plots.bar(it.failure_rate, width, "red"),
-            8,
-            grow=1,
-            most=20,
-            spare=2,
-        ),
+        bar_column(lambda it: it.failure_rate, spare=2),
     ]
     if any(task.suspect for task in tasks):
         columns.append(column("suspect", lambda it: words.short(it.suspect), 7, right=True))

@@ -20,12 +20,12 @@ from turnscope.api.queries import (
     list_tools,
     tool_trends,
 )
-from turnscope.render import plots, words
+from turnscope.render import words
 from turnscope.render.grid import Column, title_column
 from turnscope.render.modes import mode_title
 from turnscope.tui.views import Place
 from turnscope.tui.views.base import View
-from turnscope.tui.views.columns import tool_columns
+from turnscope.tui.views.columns import bar_column, tool_columns
 from turnscope.tui.widgets.keys import bind
 from turnscope.tui.widgets.lines import entitle
 from turnscope.tui.widgets.rows import Rows
@@ -83,9 +83,6 @@ class Tools(View[ToolsData]):
         counts = (("tool", len(tools)), ("call", calls), ("error", errors))
         entitle(self.rows, " · ".join(words.plural(number, noun) for noun, number in counts))
 
-    def copied(self) -> tuple[str, str] | None:
-        return ("the tool's name", tool.tool) if (tool := self.rows.current) else None
-
     async def action_sort(self) -> None:
         await self._sort_by(ORDERS[(ORDERS.index(self.rows.sort[0]) + 1) % len(ORDERS)])
 
@@ -134,14 +131,7 @@ class Tools(View[ToolsData]):
             title_column("failure mode", lambda it: mode_title(it[0]) if it[0] else other, rows),
             column("errors", lambda it: display.count(it[1]), 6, right=True),
             column("share", lambda it: display.percent(it[1] / total), 6, right=True),
-            column(
-                "",
-                lambda it: lambda width: plots.bar(it[1] / total, width, "red"),
-                8,
-                grow=1,
-                most=40,
-                spare=1,
-            ),
+            bar_column(lambda it: it[1] / total, spare=1),
         ]
         self.errors.show(columns, rows, key=lambda it: it[0] and it[0].id)
 
