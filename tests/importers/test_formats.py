@@ -94,7 +94,7 @@ HERMES = sharegpt(
     ("document", "tokens"),
     [
         (LANGCHAIN, 100),
-        ([it | {"type": f"{it['type']} "} for it in LANGCHAIN], 100),
+        ([it | {"type": f"{it['type']} "} if "data" in it else it for it in LANGCHAIN], 100),
         (PYDANTIC_AI, 100),
         (OPENAI_AGENTS, None),
         (LLAMA_FACTORY, None),
