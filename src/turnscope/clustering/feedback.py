@@ -37,7 +37,9 @@ def is_past_the_bar(crowd: Crowd, jury: Jury, scores: Floats, by_score: Mask) ->
 
     signs = np.column_stack([_chances_by_acts(crowd, scores), *_marks_nearby(crowd, jury)])
     rated = crowd.is_good | crowd.is_bad
-    model = LogisticRegression(C=_TRUST_IN_FEEDBACK).fit(signs[rated], crowd.is_bad[rated])
+    # The same as the parameter C, which newer releases of scikit-learn warn of.
+    trust = np.full(rated.sum(), _TRUST_IN_FEEDBACK)
+    model = LogisticRegression().fit(signs[rated], crowd.is_bad[rated], sample_weight=trust)
     chances = model.predict_proba(signs)[:, 1]
     # By this method, new good runs pass the bar as often as that, however few it was set on.
     quantile = np.quantile(chances[crowd.is_good], 1 - _FALSE_ALARMS, method="weibull")
