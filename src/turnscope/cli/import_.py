@@ -27,6 +27,7 @@ from turnscope.pipeline.prepare import Preparer
 from turnscope.pipeline.stages import Pipeline
 from turnscope.pipeline.user_rules import IN_COMMAND
 from turnscope.records import Json
+from turnscope.render.words import plural
 from turnscope.settings import Detector, Settings, changed
 
 if TYPE_CHECKING:
@@ -259,7 +260,7 @@ def command(
         catch_up(store)
         added = store.count() - before
     updated = f", and updated {count:,}" if (count := len(importer.runs.updated)) else ""
-    click.echo(f"Imported {added:,} new sessions into {store.path}{updated}.")
+    click.echo(f"Imported {plural(added, 'new session')} into {store.path}{updated}.")
     if pipeline.rules.missed:
         raise click.ClickException("a detector failed, so its findings are missing; see above")
     if importer.problems:
