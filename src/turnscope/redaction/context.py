@@ -75,7 +75,7 @@ class ContextReader:
             hits += keyed.in_fields(view, self._kind_of)
         if "introductions" in signs:
             hits += keyed.in_introductions(view)
-        if "tables" in signs or "rows" in signs:
+        if "tables" in signs:
             hits += keyed.in_tables(view, self._kind_of, columns.cells)
         if "rows" in signs:
             hits += keyed.in_tables(

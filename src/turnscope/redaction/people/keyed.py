@@ -51,13 +51,13 @@ INTRODUCTION_TRIGGER = (
 )
 BARE_TRIGGER = rf"""(?i:{keys.BARE_TRIGGER})[\\"'*]* ?[:=：>]"""
 TABLE_HINT = (
-    r"(?i:name|dob|birth|address|street|passport|number|ssn|customer|姓名)"
-    r'\\*"? ?(?:[|\t]|[,;]\S|\r?\n|\\[nt])'
+    r"(?i:name|dob|birth|address|street|passport|number|ssn|customer|,last|姓名)"
+    r'\\*"? ?(?:[|\t]|[,;]\S|\r?\n|\\[nt])|_name, \w'
 )
 TABLE_TRIGGER = (
     rf'(?:^|[,;\t\n"]|\| ?|\\[nt])(?i:{keys.KEY_TRIGGER}|{records.COLUMN_TRIGGER})'
     r'(?: *[|\t]|\r?\n|\\[nrt]|[,;][\pL_]|\\*",\\*")'
-    rf"""| (?i:{keys.KEY_TRIGGER}) ?(?:\||\n|\\n)"""
+    rf"""| (?i:{keys.KEY_TRIGGER}) ?(?:\||\n|\\n)|_name, \w+[,\n\\]"""
 )
 # Headings in brackets, or lined up with spaces.
 _NEXT_HEADING = r"""(?:\\*["'][,\]]|, \w+[,)]|\)|  | \w+_\w|\n|\\n)"""

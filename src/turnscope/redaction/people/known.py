@@ -1,6 +1,6 @@
 """The people of one session or conversation, to be found again with no key beside them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, pairwise
 
@@ -16,6 +16,7 @@ KINDS = (NAME, STREET, BIRTH_DATE)
 
 # Names in test data, and words that a lower-case name would wipe.
 _NOT_LEARNED = NO_PERSON | {"test", "admin", "guest", "new", "foo", "bar", "example", "customer"}
+_QUICKLY_TESTED = 100  # values; each takes a pass over the text
 _NEXT_FIELD_CHARS = 36  # from a first name to the last name of the same person
 _AFTER_AN_ESCAPE = r"(?<=\\[nrt])|(?<=\\u[0-9a-f]{4})|(?<=%[0-9A-F]{2})"
 _WORD = "[a-z]+|[0-9]+"
@@ -67,9 +68,9 @@ def _searched_for(value: str, kind: str) -> list[tuple[str, str]]:
     return [(word, kind) for word in words]
 
 
-def might_come_back(text: str, learned: Iterable[tuple[str, str]]) -> bool:
+def might_come_back(text: str, learned: Sequence[tuple[str, str]]) -> bool:
     """A quick test that spares a lone record, whose details are all masked, the full search."""
-    if "\\" in text or "%" in text:
+    if "\\" in text or "%" in text or len(learned) > _QUICKLY_TESTED:
         return True
     lower = lowered(text)
     for value, kind in learned:

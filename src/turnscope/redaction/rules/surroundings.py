@@ -23,8 +23,9 @@ _DUMP_REACH_CHARS = 80
 
 def is_in_code(text: str, place: int) -> bool:
     """Whether the text around `place` is a program, with its comments and docstrings."""
-    around = max(0, place - _CODE_REACH_CHARS), place + _CODE_REACH_CHARS
-    return len(compiled(_CODE).findall(text, *around)) > 3
+    around = text[max(0, place - _CODE_REACH_CHARS) : place + _CODE_REACH_CHARS]
+    # Counting is many times faster than the pattern, and rules out most prose.
+    return sum(map(around.count, "=;(/#")) > 3 and len(compiled(_CODE).findall(around)) > 3
 
 
 def is_in_a_dump(text: str, start: int, end: int) -> bool:
