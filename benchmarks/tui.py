@@ -66,8 +66,8 @@ STEPS = (
     ("tasks and suspects", "", "7", " tasks"),
     ("a task's sessions", "", ENTER, " sessions"),
     ("sessions that are suspect", "2f\x15suspect:yes", ENTER, " session"),
-    ("sessions of a conversation", "f\x15conversation:{chat}", ENTER, " sessions"),
-    ("conversation", "", "C", " requests"),
+    ("sessions of a conversation", "f\x15conversation:{chat}", ENTER, " session"),
+    ("conversation", "", "C", " request"),
     ("overview again", ESCAPE * 2, "1", "modes explain"),
     *(
         (f"sessions of {text}", f"2f\x15{text}", ENTER, " sessions")
@@ -184,7 +184,7 @@ def steps_ms(path: Path, launches: int) -> tuple[dict[str, Times], float]:
     """Each step's time, and the most memory that a launch took for them all."""
     times, peaks = defaultdict(list), []
     with ts.open(path) as store:
-        chat = store.conversations(limit=1)[0]["id"]
+        chat = max(store.conversations(limit=1_000), key=lambda it: it["requests"])["id"]
     for _ in range(launches):
         with launched(*app_on(path)) as terminal:
             terminal.until_quiet(terminal.until("modes explain"))
