@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import turnscope as ts
 from tests.support.recordings import DAY_NS, recording
 from turnscope.api import queries
+from turnscope.api.grouper import Grouper
 from turnscope.clustering import assign_modes
 from turnscope.pipeline.diagnose import catch_up
 from turnscope.pipeline.stages import Pipeline
@@ -266,6 +267,18 @@ def test_a_report_makes_the_blocks_and_delete_takes_their_text_off_the_disk(db):
     assert not any(b"Zebulon" in file.read_bytes() for file in db.parent.iterdir())
     with closing(sqlite3.connect(db)) as raw:
         assert not raw.execute("SELECT 1 FROM text_filter WHERE block = 0").fetchall()
+
+
+async def test_the_child_of_the_tui_and_the_mcp_server_makes_the_blocks(db):
+    one_block(db)
+    grouper = Grouper()
+    try:
+        await grouper.assign_modes(db)
+    finally:
+        await grouper.close()
+    assert blocks(db) == len(SUMS)
+    with Store(db) as store:
+        assert not indexing.is_behind(store)
 
 
 def test_a_scrub_takes_a_value_out_of_the_blocks(db):

@@ -1,5 +1,7 @@
 """`turnscope mcp`."""
 
+import gc
+
 import click
 
 from turnscope.cli.options import db_option
@@ -16,6 +18,7 @@ def command(allow_feedback: bool, settings: Settings) -> None:
     """
     import asyncio
 
+    gc.disable()  # loading makes no garbage, and collecting would be a quarter of its time
     try:
         from turnscope.handoff.mcp_server import StoreServer
         from turnscope.handoff.served_store import ServedStore
@@ -24,5 +27,8 @@ def command(allow_feedback: bool, settings: Settings) -> None:
             raise
         problem = "this needs version 2 of the MCP SDK: install turnscope with its extra"
         raise click.ClickException(f"{problem}, as in pip install 'turnscope[mcp]'") from None
+    finally:
+        gc.enable()
+    gc.freeze()  # or each full collection would go through all that is now loaded
     with ServedStore(settings) as store:
         asyncio.run(StoreServer(store, allow_feedback).serve())
