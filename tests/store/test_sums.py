@@ -184,6 +184,14 @@ def test_a_page_is_the_start_of_the_whole_list(readers):
     assert queries.attribute_choices(reader)["tags"] == ["x", "y", "z"]
 
 
+def test_a_tasks_sessions_are_the_same_whether_they_are_few_or_many(readers, monkeypatch):
+    reader, _ = readers
+    few = queries.list_sessions(reader, Filters(task=1))
+    monkeypatch.setattr("turnscope.store.read.sessions._LARGE_TASK", 1)
+    assert queries.list_sessions(reader, Filters(task=1)) == few
+    assert 1 < len(few) < SESSIONS
+
+
 def test_reports_do_use_the_sums_of_the_largest_blocks(indexed, tmp_path):
     with Store(indexed[0]) as store:
         store.database.copy_to(tmp_path / "copy.db")

@@ -39,6 +39,7 @@ SORTS = {
     "agent": SESSION.c.agent,
 }
 _PAGE = 2_000
+_LARGE_TASK = 5_000
 
 
 class SessionInfo(Struct):
@@ -258,11 +259,14 @@ def ordered_keys(reader: Reader, filters: Filters, sort: str, descending: bool) 
 
 
 def _conditions(reader: Reader, filters: Filters, sort: str) -> list[ColumnElement[bool]]:
-    """A walk through time soon fills its page, so it spares the scan for a finding's sessions."""
+    """A walk through time soon fills a page, so it does without finding all of a kind first."""
     if sort != "time":
         return reader.conditions(filters)
-    has_finding = label_conditions(Filters(finding=filters.finding), SESSION)
-    return reader.conditions(replace(filters, finding=None)) + has_finding
+    tested = label_conditions(Filters(finding=filters.finding), SESSION)
+    if filters.task and count(reader, Filters(task=filters.task)) > _LARGE_TASK:
+        tested.append(SESSION.c.task_id + 0 == filters.task)  # the sum rules out its index
+        filters = replace(filters, task=None)
+    return reader.conditions(replace(filters, finding=None)) + tested
 
 
 def sessions_among(reader: Reader, ids: Sequence[str]) -> list[SessionInfo]:

@@ -100,7 +100,7 @@ def _sample(reader: Reader, filters: Filters, sessions: int) -> list[ColumnEleme
     found = [SESSION.c.started_ns.is_not(None), *reader.conditions(filters)]
     if sessions <= SAMPLE_SESSIONS:
         return found
-    period = Filters(since_ns=filters.since_ns, until_ns=filters.until_ns)
+    period = Filters(since_ns=filters.since_ns, until_ns=filters.until_ns, version=filters.version)
     _, _, first, last = extent(reader, period)
     stride = max(-(-sessions // SAMPLE_SESSIONS), (last - first) // _MOST_KEYS)
     chance = Random(0).random
