@@ -1,5 +1,6 @@
 """`turnscope import`."""
 
+import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from io import BufferedReader, RawIOBase
@@ -231,6 +232,7 @@ def command(
     Importing a file twice changes nothing, and a run that has grown is updated. A broken line is
     reported, the rest still load, and the exit status is 1.
     """
+    gc.set_threshold(20_000)  # parsed JSON has no cycles, and looking for them is slow
     errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     columns = (TextColumn("Importing"), BarColumn(), DownloadColumn(), TimeRemainingColumn())
     settings = changed(settings, {"export": None, "detectors": detectors})

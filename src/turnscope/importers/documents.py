@@ -12,7 +12,7 @@ from typing import NamedTuple, TextIO
 from turnscope.records import Json
 
 MAX_DOCUMENT_CHARS = 256 * 2**20
-_CHUNK_CHARS = 2**18
+_CHUNK_CHARS = 2**21  # a document that a chunk cuts is parsed again
 
 _decode = json.JSONDecoder().raw_decode
 # What lies between documents, an outer array's punctuation included.
