@@ -73,8 +73,8 @@ def scrub_earlier(db: sqlite3.Connection, batch: EncodedBatch) -> None:
                 if scrub.reaches_conversation and session.conversation_id not in conversations:
                     conversations.add(conversation := session.conversation_id)
                     _share(db, conversation, scrub)
-                # It is clean if it was redacted in one piece.
-                is_clean = batch.whole.get(session.id) is recording
+                # It is clean if all that is stored of it was redacted in one piece.
+                is_clean = batch.new.get(session.id) is recording
                 if conversation or not is_clean or session.source == "otlp":
                     related = _related(db, session, conversation)
                     unclean = [it for it in related if it[1] != session.id or not is_clean]

@@ -108,7 +108,9 @@ class EncodedBatch:
                 )
             self.recordings[recording.session.id] = recording
         self.ended = [id_ for id_, it in self.recordings.items() if it.session.state != "running"]
-        # Once written: the ended sessions that are all in this batch, and so need no reading back.
+        # Once written: the sessions that the store did not have, and those of them that have
+        # ended, and so need no reading back.
+        self.new: dict[str, Recording] = {}
         self.whole: dict[str, Recording] = {}
         # What came of the scrubs: the sessions that they changed, and how long they took.
         self.scrubbed: dict[str, None] = {}
@@ -131,8 +133,9 @@ class EncodedBatch:
             if it.feedback and feedback.save(db, session_id, it.feedback) and session_id in known
         ]
         awaits = writer() if has_rules and self.ended else None
-        if new := [it for session_id, it in self.recordings.items() if session_id not in known]:
-            self._insert(db, new, writer, awaits, now)
+        self.new = {id_: it for id_, it in self.recordings.items() if id_ not in known}
+        if self.new:
+            self._insert(db, list(self.new.values()), writer, awaits, now)
         if known:
             self._extend(db, known, writer, awaits, now)
         self._spans.insert(db)
