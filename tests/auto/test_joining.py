@@ -219,6 +219,30 @@ def test_a_run_that_stops_at_its_first_tool_is_suspect_unless_that_was_forced(ch
     assert [it["suspect"] for it in ts.open().sessions()] == [is_suspect]
 
 
+def test_data_that_is_asked_for_again_is_no_loop(db):
+    schema = {"type": "object", "properties": {"days": {"type": "integer"}}}
+    tools = [{"name": "Parcel", "parameters": schema}]
+
+    def extract(request, *attempts):
+        messages = [said(request, "user")]
+        for days in attempts:
+            call = {"id": f"call_{days}", "name": "Parcel", "arguments": {"days": days}}
+            reply = {"role": "assistant", "tool_calls": [call]}
+            model(messages, reply, tools, tool_choice={"type": "tool", "name": "Parcel"})
+            refusal = {"role": "tool", "tool_call_id": call["id"], "content": "Validation error"}
+            messages = [*messages, reply, refusal]
+
+    extract("When?", "soon", 3)
+    extract("And this one?", 4)
+    extract("And that one?", "soon", "later")
+    end_program()
+    assert ts.flush()
+    again, at_once, never = ts.open().sessions()[::-1]
+    assert (again["turns"], again["findings"]) == (2, ["bad_arguments"])
+    assert (at_once["outcome"], at_once["suspect"]) == ("ok", False)
+    assert never["outcome"] == "failed"
+
+
 def test_it_is_suspect_where_other_runs_of_that_agent_go_on(db):
     Chat("Where?").ask()
     Chat("And this one?").ask().result().answer()

@@ -74,7 +74,8 @@ class InferredRun:
         self.due_at = math.inf
         self._patience_s = TOOL_PATIENCE_S
         self._latest_id = ""
-        self._is_aside = self._is_forced = False
+        self._is_aside = False
+        self._only_extracts = True  # each call was made to use one tool, whose arguments are wanted
         self._base: tuple[str, tuple[Message, ...]] | None = None
 
     def note(self, span: AnySpan, session: LiveSession) -> None:
@@ -124,8 +125,9 @@ class InferredRun:
         # Asked with its tools taken away, a model may be summing up the history for the next call.
         is_prompted = bool(messages) and messages[-1].role == "user"
         self._is_aside = bool(self.tools) and not span.tools and is_prompted
-        self._is_forced = forces_a_tool(span)
-        is_last = self._is_forced or all(is_answering_tool(ask.name) for ask in self.asks)
+        is_forced = forces_a_tool(span)
+        self._only_extracts &= is_forced
+        is_last = is_forced or all(is_answering_tool(ask.name) for ask in self.asks)
         self._patience_s = BRIEF_PATIENCE_S if is_last and not self.awaited_id else TOOL_PATIENCE_S
         self.due_at = math.inf if is_running else self._due()
         return True
@@ -163,7 +165,7 @@ class InferredRun:
         """End its span, and let go of its history."""
         # One call that asks for a tool may be all that was wanted, as when it extracts data.
         is_unknown = self.turns == 1 and self.asks and not self.root.fault
-        is_meant = self._is_forced and not is_of_a_loop
+        is_meant = self._only_extracts and not is_of_a_loop
         if is_unknown and not (is_meant or self.has_tool_spans or self.adopter):
             tool = self.asks[0].name
             evidence = f"the run stopped at {tool}, which may have raised"
@@ -171,7 +173,9 @@ class InferredRun:
                 evidence += "; others like it went on"
             finding = Finding("result_not_returned", evidence, 1, tool, level="suspicion")
             self._found = () if is_ending_tool(tool) else (finding,)
-        self.root.status = "stopped" if is_unknown or (self.asks and self.has_raised) else "done"
+        # Only a run that is "done" while it asks for a tool has run out of turns.
+        has_reason = self.has_raised or (self._only_extracts and not self.root.fault)
+        self.root.status = "stopped" if is_unknown or (self.asks and has_reason) else "done"
         self.root.end_ns = self.end_ns
         self.asks = ()
         self.forget_inputs()

@@ -13,13 +13,10 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from turnscope.records import AnySpan, Fault, Message, ModelSpan, ToolSpan
-from turnscope.tracer.capture.inferred_run import (
-    InferredRun,
-    tool_names,
-)
+from turnscope.tracer.capture.inferred_run import InferredRun, tool_names
 from turnscope.tracer.capture.live_session import LiveSession, span_id
 from turnscope.tracer.writer.entries import ReadySpan, SessionEntry
-from turnscope.turns.ending_tools import is_answering_tool
+from turnscope.turns.ending_tools import forces_a_tool, is_answering_tool
 from turnscope.turns.links import cited_keys, last_reply, offered_keys
 from turnscope.turns.pairing import fits
 
@@ -168,7 +165,7 @@ class Joiner:
             if fault and _quotes(results, fault.message):
                 self._confirm_failed_tool(run)
             self._adopt_side_runs(run, results, span.start_ns or 0)
-            if run.asks and len(self._looping) < MAX_OPEN_RUNS:
+            if run.asks and not forces_a_tool(span) and len(self._looping) < MAX_OPEN_RUNS:
                 self._looping.add(run.setup)
         self._open[run] = None
         return run
