@@ -15,7 +15,7 @@ APPS = sorted((ROOT / "examples" / "frameworks" / "unchanged").glob("with_*.py")
 UV = os.environ.get("TURNSCOPE_TEST_UV")
 # The newest release of a package that the OTLP exporter needs is past this framework's pin.
 MOVED_ON_TOP = {"with_autogen": {"protobuf"}}
-UNNAMED = ("with_dspy", "with_litellm")
+UNNAMED = ("with_dspy", "with_litellm", "with_mirascope")
 
 pytestmark = pytest.mark.skipif(not UV, reason="set TURNSCOPE_TEST_UV to the path of uv")
 
