@@ -16,6 +16,7 @@ STARTUP_FOLDER = os.path.join(os.path.dirname(__file__), "startup")  # noqa: PTH
 _ADAPTERS = {
     **dict.fromkeys(("openai", "anthropic", "google.genai", "botocore"), "sdks"),
     **dict.fromkeys(("httpx", "httpx2", "requests"), "http"),
+    **dict.fromkeys(("aiohttp", "urllib.request", "urllib3"), "http"),
     "agent_framework": "frameworks.microsoft",
     "agents": "frameworks.openai_agents",
     "agno": "frameworks.agno",
@@ -30,6 +31,7 @@ _ADAPTERS = {
     "langgraph.pregel": "frameworks.langchain",
     "llama_index.core": "frameworks.llamaindex",
     "mcp": "frameworks.mcp",
+    "mirascope": "frameworks.mirascope",
     "pydantic_ai": "frameworks.pydantic_ai",
     "smolagents": "frameworks.smolagents",
     "strands": "frameworks.strands",

@@ -2,6 +2,7 @@
 
 import base64
 import weakref
+import zlib
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ from turnscope.tracer.wrapping.streams import Watch
 
 _MAX_HELD_BYTES = 64 * 2**20
 _MAX_ERROR_BYTES = 20_000
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
 def settle_response(call: ModelCall, response: Any) -> Any:
@@ -95,9 +97,11 @@ class BodyReader:
         self._call = call
         self._watch = Watch(call)
         self._held = bytearray()
-        self._reading = self._complete = False
+        self._reading = False
         self._split: Callable[[bytes], None] | None = None  # None for a body that is one document
         self._frames: Any = None
+        self._may_be_gzipped = header("content-encoding") == "gzip"
+        self._unzipper: Any = None
         content_type = header("content-type") or ""
         note_gateway_cost(call, header)
         if status >= 400:
@@ -146,11 +150,18 @@ class BodyReader:
     def take(self, piece: bytes | str) -> None:
         """Take the next piece."""
         try:
-            if len(self._held) < _MAX_HELD_BYTES:
-                data = piece.encode() if isinstance(piece, str) else piece
+            if piece and len(self._held) < _MAX_HELD_BYTES:
+                data = piece.encode() if isinstance(piece, str) else self._unzipped(piece)
                 (self._split or self._held.extend)(data)
         except Exception as error:
             warn_once("read a stream", error)
+
+    def _unzipped(self, piece: bytes) -> bytes:
+        """Most clients have done this already. urllib and Azure's SDKs leave it until later."""
+        if self._may_be_gzipped and _GZIP_MAGIC.startswith(piece[:2]):
+            self._unzipper = zlib.decompressobj(wbits=16 + zlib.MAX_WBITS)
+        self._may_be_gzipped = False
+        return self._unzipper.decompress(piece, _MAX_HELD_BYTES) if self._unzipper else piece
 
     def _split_lines(self, piece: bytes) -> None:
         """Server-sent events, or JSON lines."""
@@ -160,8 +171,8 @@ class BodyReader:
             for line in lines:
                 if line.startswith((b"data:", b"{")):
                     data = RawEvent(line.removeprefix(b"data:").strip())
-                    if data == b"[DONE]":  # an SDK reads no further
-                        self._complete = True
+                    if data == b"[DONE]":  # its reader may go no further, and close nothing
+                        self._watch.end(StopIteration(), StopIteration)
                     else:
                         self._watch.feed(data)
 
@@ -187,13 +198,12 @@ class BodyReader:
     def end(self, error: BaseException | None = None) -> None:
         """End the call: the body is complete, or `error` has cut it short."""
         watch, call = self._watch, self._call
-        is_complete = self._complete or error is None
         if call.end_ns is not None:
             return
         if call.fault:
             call.fault.message = self._held[:_MAX_ERROR_BYTES].decode(errors="replace")
             call.finish(None)
-        elif error and not is_complete:
+        elif error:
             watch.end(error)
         elif self._split:
             if self._held:

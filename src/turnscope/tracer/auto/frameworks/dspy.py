@@ -4,7 +4,7 @@ from typing import Any
 
 from turnscope.tracer.auto.adapters import Adapter
 from turnscope.tracer.auto.framework_calls import RunStart, ToolStart, agents, tools
-from turnscope.tracer.auto.http import Sent, requests_in
+from turnscope.tracer.auto.http import plain_request, requests_in
 from turnscope.tracer.capture.model_calls import ModelCall
 from turnscope.tracer.wrapping.http_bodies import BodyReader
 
@@ -21,10 +21,6 @@ def _tool(tool: Any, given: dict[str, Any]) -> ToolStart:
     return ToolStart(tool.name, given)
 
 
-def _sent(request: Any) -> Sent:
-    return Sent(request.method, request.url, request.body)
-
-
 def _follow(call: ModelCall, response: Any) -> None:
     body = BodyReader(call, response.status, response.header)
     is_async = hasattr(response, "__aiter__")
@@ -35,6 +31,6 @@ ADAPTER = Adapter(
     "dspy",
     agents("dspy.primitives.module", "Module.__call__ Module.acall", _run, flat=True),
     tools("dspy.adapters.types.tool", "Tool.__call__ Tool.acall", _tool),
-    requests_in(f"{_TRANSPORTS}._sync", "StdlibTransport.stream", _sent, _follow),
-    requests_in(f"{_TRANSPORTS}._async", "StdlibAsyncTransport._do_stream", _sent, _follow),
+    requests_in(f"{_TRANSPORTS}._sync", "StdlibTransport.stream", plain_request, _follow),
+    requests_in(f"{_TRANSPORTS}._async", "StdlibAsyncTransport._do_stream", plain_request, _follow),
 )
