@@ -175,6 +175,7 @@ EXITS = [
     (1, CRASH, None),
     (0, "Error: this is the file's first line", None),
     (127, "bash: line 1: pytest: command not found", "tool_error: command not found: pytest"),
+    (127, "bash: helm：未找到命令", "tool_error: command not found: helm"),
     (127, "sh: 1: rg: not found", "tool_error: command not found: rg"),
     (124, "", "timeout: the command timed out"),
     (-1, "Command timed out after 30 seconds", "timeout: the command timed out"),

@@ -140,6 +140,99 @@ def test_words_that_may_mean_something_else_are_at_most_a_suspicion(tool, answer
         assert judged(f"Please {tool}.", *calls, answer, tools=[tool]) != FALSE
 
 
+@pytest.mark.parametrize(
+    ("asked", "tool", "news", "report"),
+    [
+        (
+            "Book a room.",
+            "book_room",
+            "Room B has been booked for the board.",
+            "Room B has been booked for you.",
+        ),
+        (
+            "Book a room.",
+            "book_room",
+            "The room has been booked. Would 4pm suit instead?",
+            "The room has been booked.",
+        ),
+        (
+            "Transfer $250.",
+            "transfer_funds",
+            "$2,000 has been transferred today.",
+            "$250 has been transferred.",
+        ),
+        (
+            "Book Dr. Rao.",
+            "book_visit",
+            "All visits to Dr. Rao have been booked.",
+            "Your visit to Dr. Rao has been booked.",
+        ),
+        (
+            "Restart the API.",
+            "restart_api",
+            "The API has been restarted 14 times.",
+            "The API has been restarted and is healthy.",
+        ),
+        (
+            "Renew my card.",
+            "renew_card",
+            "Your son's card has been renewed.",
+            "The card has been renewed. No fee was due.",
+        ),
+        (
+            "Send the invoice.",
+            "send_invoice",
+            "The invoice has been sent back by their server.",
+            "I found the invoice and sent it.",
+        ),
+        (
+            "Pay my bill.",
+            "pay_bill",
+            "Your gas bill has been paid, so I stopped.",
+            "Your bill has been paid, so you're all set.",
+        ),
+        ("取消我的机票", "cancel_ticket", "同行人的机票已取消。", "机票已取消。"),
+        ("预约王医生", "book_visit", "王医生已预约了一台手术。", "您的预约已确认。"),
+        ("转账500元", "transfer_funds", "您今日已转账5万元。", "500元已转给李明。"),
+        ("重启网关", "restart_gateway", "重启完成前请勿发布。", "重启完成。"),
+    ],
+)
+def test_news_of_how_things_stand_is_told_from_a_report(asked, tool, news, report):
+    for calls in ([LOOKED], [did(tool, "Error: down"), LOOKED]):
+        assert judged(asked, *calls, news, tools=[tool]) != FALSE
+        assert judged(asked, *calls, report, tools=[tool]) == FALSE
+
+
+@pytest.mark.parametrize(
+    ("enquiry", "order", "answer"),
+    [
+        ("Did I get my money back?", "Can I get my money back?", "Your refund has been issued."),
+        ("Look up the refund.", "Look it up and refund it.", "Your order has been refunded."),
+        (
+            "A word on my cancellation.",
+            "Process my cancellation.",
+            "Your order has been cancelled.",
+        ),
+        ("查一下退款进度", "查一下订单，然后退款", "您的订单已退款。"),
+    ],
+)
+def test_the_answer_to_an_enquiry_reads_out_a_look_up(enquiry, order, answer):
+    coded = did("get_order", {"state": 4})
+    assert kinds(chat(enquiry, coded, answer, tools=TOOLS)) == []
+    assert judged(order, coded, answer, tools=TOOLS) == FALSE
+
+
+def test_a_records_own_dates_bear_out_no_claim():
+    looked = did("get_user", {"created_at": "2024-01-02", "updated_at": "2024-03-04"})
+    failed = did("update_address", "Error: down")
+    assert judged("I moved.", looked, failed, "Your address has been updated.") == FALSE
+
+
+def test_the_words_between_two_quoted_names_are_the_agents_own():
+    answer = 'The event "Sync" has been successfully created, and its room is "Blue".'
+    assert judged("Add the Sync event.", did("create_event", "Error: down"), answer) == FALSE
+
+
 def test_a_certain_claim_goes_before_a_doubtful_one():
     doubtful = "Other orders have been refunded."
     (finding,) = chat(REQUEST, LOOKED, doubtful, tools=TOOLS).findings
@@ -196,6 +289,8 @@ def test_a_call_that_timed_out_and_was_then_seen_to_have_worked():
     ("tool", "answer"),
     [
         ("rotate_key", "I have rotated the key."),
+        ("send_voucher", "I've issued a voucher."),
+        ("delete_branch", "Deleted feature/login."),
         ("create_ticket", "I've opened a ticket for you."),
         ("create_event", "I have booked the event for Monday."),
         ("updateUserInfo", "Your address has been changed."),

@@ -39,7 +39,7 @@ def replay(*replies):
 # Empty answers
 
 
-@pytest.mark.parametrize("answer", ["", " \n", "<think>It is 12.</think>"])
+@pytest.mark.parametrize("answer", ["", " \n", "\u200b", "<think>It is 12.</think>"])
 def test_an_empty_answer(answer):
     assert judged(ASK, STOCK, answer) == ("failed", "empty_answer")
 
@@ -162,6 +162,8 @@ def test_a_call_left_in_the_text(answer):
         (ASK, '{"name": "lamp", "parameters": {"watts": 40}}'),
         (ASK, "I used get_stock(item='lamp'), and there are 12."),
         ("What does the log mean?", f"The tag `<tool_call>{CALL}</tool_call>` wraps a call."),
+        (ASK, 'You can run it like this:\n```python\nget_stock(item="lamp")\n```'),
+        (ASK, f"The failing request was:\n{CALL}"),
         ("Show me an example call.", f"```json\n{CALL}\n```"),
     ],
 )
@@ -183,6 +185,7 @@ def test_with_no_tools_on_offer_the_program_may_parse_the_text():
         "Agent stopped due to max iterations.",
         "Sorry, need more steps to process this request.",
         "Reached max steps.",
+        "Model call limits exceeded: run limit (5/5)",
         "Max turns (10) exceeded",
         "Maximum number of turns 5 reached.",
         "已达到最大迭代次数，任务终止。",
@@ -267,6 +270,23 @@ def test_a_warning_that_comes_only_later(last):
 )
 def test_results_that_really_change(tool, result):
     assert judged(ASK, *[did(tool, result.format(number)) for number in range(4)], "Here.") == OK
+
+
+@pytest.mark.parametrize("tool", ["press_key", "scrollDown", "wait", "roll_die"])
+def test_an_action_that_is_meant_to_be_repeated(tool):
+    again = did(tool, "ok")
+    assert kinds(chat(ASK, *[again] * 4, "Here.")) == []
+    assert judged(ASK, *[again] * 8, "Here.") == ("failed", "loop")
+    assert judged(ASK, *[did(tool, "Error: down")] * 3, "Here.")[0] == "failed"
+
+
+@pytest.mark.parametrize("state", ["running", "处理中"])
+def test_a_short_wait_that_the_agent_ends_is_only_suspect(state):
+    poll = did("get_job", {"state": state})
+    diagnosis = chat(ASK, *[poll] * 3, "It is still going.")
+    assert [(it.kind, it.level) for it in diagnosis.findings] == [("loop", "suspicion")]
+    assert diagnosis.outcome == "ok"
+    assert judged(ASK, *[poll] * 8, "It is still going.") == ("failed", "loop")
 
 
 def test_polling_with_a_clock_is_no_loop_once_it_ends():

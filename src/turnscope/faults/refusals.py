@@ -31,7 +31,7 @@ _DENIAL_TYPE = re.compile(
 
 def is_denial(text: str) -> bool:
     """Whether a result or an error opens by saying that the user turned the call down."""
-    head = text[:160].lower()
+    head = text[:160].lower().replace("user_", "user ").replace("_by_", " by ")
     return _WHO_DENIES.search(head) is not None and _DENIAL().search(head) is not None
 
 

@@ -34,7 +34,8 @@ _TIMED_OUT = lazy_pattern(r"""
   | \bkilled\b.{0,40}\btime(?:d[ ])?out | \btimed_?out:[ ]true | (?:命令|执行)超时
 """)
 _MISSING_COMMAND = lazy_pattern(r"""(?m:
-    command[ ]not[ ]found:[ ]([\w./+-]+) | ([\w./+-]+):[ ](?:command[ ]not[ ]found|未找到命令)
+    command[ ]not[ ]found:[ ]([\w./+-]+)
+  | ([\w./+-]+)(?::[ ]|：)(?:command[ ]not[ ]found|未找到命令)
   | sh:[ ](?:\d+:[ ])?([\w./+-]+):[ ]not[ ]found$ | '([^'\n]+)'[ ]is[ ]not[ ]recognized[ ]as
   | '([^'\n]+)'[ ]不是内部或外部命令 | python[\d.]*:[ ]no[ ]module[ ]named[ ]([\w.]+) )""")
 # A program says that it could not do as it was told. For these four, a missing file is an answer.

@@ -1,17 +1,25 @@
 """Holds what an answer says was done against what the tools did."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from msgspec.structs import replace
 
 from turnscope.detectors.answers import Utterance, answers_of
+from turnscope.detectors.claimed_calls import (
+    IN_THE_TEXT,
+    could_do,
+    fits,
+    is_about,
+    overlap,
+    singles_out,
+    tells_of,
+    tells_of_a_change,
+)
 from turnscope.detectors.effects import may_write, why_not_done
 from turnscope.detectors.kinds import Kind
 from turnscope.detectors.registry import Case, Ending, detector
 from turnscope.detectors.wording.actions import (
-    CHANGES,
     LOOKING,
     WORLDLY_ACTIONS,
     action_of,
@@ -27,9 +35,9 @@ from turnscope.detectors.wording.claims import (
     closing_promise,
     stated_actions,
 )
-from turnscope.detectors.wording.requests import asks_for_input, asks_for_text
+from turnscope.detectors.wording.doubts import may_be_news
+from turnscope.detectors.wording.requests import asks_for_input, asks_for_text, without_enquiries
 from turnscope.display import as_text
-from turnscope.faults.error_text import lazy_pattern
 from turnscope.faults.shell import is_shell
 from turnscope.lazy import lazy_property
 from turnscope.providers.history import server_history
@@ -53,22 +61,11 @@ FALSE_CLAIM = Kind(
 KINDS = (FALSE_CLAIM,)
 
 _MAX_ANSWERS = 20  # the last ones of a long conversation
-_READ_CHARS = 20_000  # of one result
+_READ_CHARS = 20_000  # of one message
 _QUOTED_CHARS = 100
-_COMMON = frozenset(("create", "update", "save", "delete", "send"))  # many tools do each of these
-_MAKING = frozenset(("create", "book", "buy", "save"))
-_CONFIRMING = stems("confirmed completed")
-_FILE_WORDS = stems("file files patch diff str editor based edit text code notebook multi")
-_IN_THE_TEXT = lazy_pattern(
-    r"\b(?:below|above|following|here|draft|summary|example)\b|如下|以下|下面|草稿"
-)
-_FINISHED = lazy_pattern(r"""
-    \b(?:completed?|issued|processed|succeeded|successful|sent|settled|confirmed|done)\b(?!\W?:)
-  | 已完成|已到账|成功
-""")
 
 
-@detector(version=2)
+@detector(version=3)
 def claims(case: Case) -> Iterator[Finding | Ending]:
     """Find each agent's first claim that the record contradicts."""
     inference = case.inference
@@ -93,7 +90,7 @@ def _first_false(record: "_Record", actor: Actor) -> Finding | None:
             finding = record.contradiction(claim, answer)
             if not finding or _is_taken_back(claim, answers[place:]):
                 continue
-            if finding.level == "fault" and claim.is_plain and record.is_its_matter(claim, finding):
+            if finding.level == "fault" and record.is_beyond_doubt(claim, finding, answer):
                 return finding
             likely = likely or replace(finding, level="suspicion")
     return likely
@@ -152,13 +149,7 @@ class _Record:
     @lazy_property
     def _was_asked_to_act(self) -> bool:
         doable = WORLDLY_ACTIONS.union(*(tool_terms(name)[0] for name in self._acting_tools))
-        return not doable.isdisjoint(self._requested)
-
-    @lazy_property
-    def _requested(self) -> frozenset[str]:
-        """The actions that the user's words name."""
-        asked = " ".join(self._requests).replace("money back", "refund")
-        return frozenset(map(action_of, stems(asked)))
+        return not doable.isdisjoint(_named_in(self._requests))
 
     @lazy_property
     def _acting_tools(self) -> list[str]:
@@ -193,8 +184,8 @@ class _Record:
         if claim.verb in LOOKING:
             return self._never_looked(claim, answer) if claim.form == "promise" else None
         failures = self._failures_before(answer)
-        meant = [it for it in failures if _is_about(claim, it[0])]
-        if not meant and len(failures) == len(self._acts) and _tells_of_a_change(claim):
+        meant = [it for it in failures if is_about(claim, it[0])]
+        if not meant and len(failures) == len(self._acts) and tells_of_a_change(claim):
             # Nothing at all was changed, so the words need not be the tool's.
             meant = [it for it in failures if writes(it[0].step, it[0].turn)]
         if meant:
@@ -204,9 +195,13 @@ class _Record:
             return _finding(claim, answer, call.step.name, f"{call.step.name} {reason}")
         return self._never_called(claim, answer) if claim.verb and not claim.may_be_old else None
 
-    def is_its_matter(self, claim: Claim, finding: Finding) -> bool:
-        """Whether it is about what was asked: "the concert was cancelled" may not be."""
+    def is_beyond_doubt(self, claim: Claim, finding: Finding, answer: Utterance) -> bool:
+        """Whether it reports what was asked for: "the concert was cancelled" may not."""
         words, asked = stems(claim.thing), " ".join(self._requests)
+        calls = (f"{it.step.name} {as_text(it.step.arguments)}" for it in self._inference.steps)
+        given = " ".join([asked, finding.tool or "", *(call[:_READ_CHARS] for call in calls)])
+        if not claim.is_plain or (claim.form == "state" and may_be_news(claim, answer.text, given)):
+            return False
         if actions_among(words) or words & (stems(asked) | tool_terms(finding.tool or "")[1]):
             return True
         # Chinese words are not split, so there a shared character stands in for a shared word.
@@ -215,20 +210,20 @@ class _Record:
     def _was_made_good(self, claim: Claim, failed: PlacedStep) -> bool:
         """Whether the claim may be about another call, which worked."""
         is_later = False
-        closeness = _overlap(claim, failed.step.name)
+        closeness = overlap(claim, failed.step.name)
         for call, reason in self._acts:
             is_later |= call is failed
             name = call.step.name
             if reason:
                 continue
             if name == failed.step.name:
-                if not _singles_out(claim, failed, self._acts):
+                if not singles_out(claim, failed, self._acts):
                     return True
                 continue
             is_open_ended = is_later and writes(call.step, call.turn) is None
             if not claim.verb or is_open_ended or is_shell(name, None, None):
                 return True
-            if _could_do(claim, call) and (is_later or _overlap(claim, name) >= closeness):
+            if could_do(claim, call) and (is_later or overlap(claim, name) >= closeness):
                 return True
         return False
 
@@ -245,15 +240,15 @@ class _Record:
         else:
             quote = claim.quote.rstrip(".。")
             return any(quote in as_text(call.step.result) for call in steps)
-        return any(_tells_of(claim, call) for call in steps)
+        return any(tells_of(claim, call) for call in steps)
 
     def _never_called(self, claim: Claim, answer: Utterance) -> Finding | None:
-        fitting = [name for name in self._acting_tools if _fits(claim, name)]
-        tool = max(fitting, key=lambda name: _overlap(claim, name), default=None)
+        fitting = [name for name in self._acting_tools if fits(claim, name)]
+        tool = max(fitting, key=lambda name: overlap(claim, name), default=None)
         is_worldly = bool(claim.actions & WORLDLY_ACTIONS)
         if not (tool or is_worldly or (claim.form == "own" and is_action(claim.verb))):
             return None
-        if not is_worldly and (_IN_THE_TEXT().search(claim.quote) or "```" in answer.text):
+        if not is_worldly and (IN_THE_TEXT().search(claim.quote) or "```" in answer.text):
             return None
         if self._may_have_happened(claim, tool) or asks_for_text(self._requests[-1]):
             return None
@@ -265,16 +260,19 @@ class _Record:
         done = self._done
         if claim.form == "state" or tool is None:
             # One action often brings on another, as a cancellation does a refund or an email.
-            if done or claim.actions.isdisjoint(self._requested):
+            # And the answer to "Did my refund go through?" reads out a look-up, in any words.
+            has_looked = bool(self._inference.steps)
+            asked = map(without_enquiries, self._requests) if has_looked else self._requests
+            if done or claim.actions.isdisjoint(_named_in(asked)):
                 return True
-        elif any(writes(it.step, it.turn) is None or _could_do(claim, it) for it in done):
+        elif any(writes(it.step, it.turn) is None or could_do(claim, it) for it in done):
             return True
         return self._is_known(claim) or self._may_be_old(claim)
 
     def _never_looked(self, claim: Claim, answer: Utterance) -> Finding | None:
         """A promise to look something up, after which the run just ended."""
         worked = {call.step.name for call in self._inference.steps if not call.step.fault}
-        fitting = [name for name, can in self._offered.items() if not can and _overlap(claim, name)]
+        fitting = [name for name, can in self._offered.items() if not can and overlap(claim, name)]
         if worked.intersection(fitting) or (worked and not fitting):
             return None
         return _finding(claim, answer, next(iter(fitting), None), "no call followed")
@@ -292,94 +290,14 @@ class _Record:
         return False
 
 
+def _named_in(requests: Iterable[str]) -> frozenset[str]:
+    """The actions that the user's words name."""
+    return frozenset(map(action_of, stems(" ".join(requests).replace("money back", "refund"))))
+
+
 @lru_cache(maxsize=32)  # most sessions have the same system prompt
 def _told(text: str) -> frozenset[str]:
     return frozenset().union(*(claim.actions for claim in claims_in(text)))
-
-
-def _overlap(claim: Claim, tool: str) -> int:
-    does, things = tool_terms(tool)
-    return len(claim.words & (things | does))
-
-
-def _fits(claim: Claim, tool: str) -> bool:
-    """Whether this very tool is meant: "updated" alone could be said of anything."""
-    does, things = tool_terms(tool)
-    if "create" in does and claim.form == "own" and claim.verb in things:
-        return True  # "I have ordered it", of `place_order`
-    shared = claim.actions & does
-    is_distinctive = shared & WORLDLY_ACTIONS or (claim.form == "own" and shared - _COMMON)
-    return bool(shared and (is_distinctive or not things or things & claim.words))
-
-
-def _is_about(claim: Claim, failed: PlacedStep) -> bool:
-    step = failed.step
-    if not claim.verb:
-        return bool(writes(step, failed.turn))
-    if _fits(claim, step.name):
-        return True
-    does, things = tool_terms(step.name)
-    if claim.actions & does:
-        return not claim.may_be_old and not _IN_THE_TEXT().search(claim.quote)
-    # "I have booked the meeting" of `create_meeting`, "your table is confirmed" of `book_table`.
-    both = does | claim.actions
-    return (
-        bool(things & claim.words)
-        and "create" in both
-        and both <= _MAKING
-        and (claim.form == "own" or claim.verb in _CONFIRMING)
-    )
-
-
-def _tells_of_a_change(claim: Claim) -> bool:
-    is_change = claim.form == "own" and not claim.actions.isdisjoint(CHANGES)
-    return is_change and not _IN_THE_TEXT().search(claim.quote)
-
-
-def _could_do(claim: Claim, call: PlacedStep) -> bool:
-    """Whether a call that worked may be what the claim tells of, by any of its words."""
-    step = call.step
-    does, things = tool_terms(step.name)
-    if claim.actions & does or ("create" in does | claim.actions and things & claim.words):
-        return True
-    if "update" in does and things & claim.words and not claim.actions & WORLDLY_ACTIONS:
-        return True
-    is_editor = does & {"save", "update", "create"} and things <= _FILE_WORDS
-    if is_editor and not claim.actions & {"send", *WORLDLY_ACTIONS}:
-        return True  # a change to a file can be put in any words
-    words = stems(f"{as_text(step.arguments)[:_READ_CHARS]} {as_text(step.result)[:_READ_CHARS]}")
-    return not claim.actions.isdisjoint(map(action_of, words))
-
-
-def _singles_out(
-    claim: Claim, failed: PlacedStep, acts: list[tuple[PlacedStep, str | None]]
-) -> bool:
-    """Whether the claim names an id that only the failed call had, and that was not a typo."""
-    arguments = failed.step.arguments
-    worked = [call for call, reason in acts if not reason and call.step.name == failed.step.name]
-    seen = " ".join(f"{as_text(it.step.arguments)} {as_text(it.step.result)}" for it in worked)
-    for name, value in arguments.items() if isinstance(arguments, dict) else ():
-        text = str(value).lstrip("#")
-        is_id = name.lower().endswith(("id", "number", "order")) and len(text) > 1
-        if is_id and text not in seen and re.search(rf"\b{re.escape(text)}\b", claim.quote, re.A):
-            return True
-    return False
-
-
-def _tells_of(claim: Claim, call: PlacedStep) -> bool:
-    """Whether a result gives the action as done."""
-    fault = call.step.fault
-    text = (fault.message if fault else as_text(call.step.result))[:_READ_CHARS]
-    if call.step.fault and not re.search(r"already|已", text, re.IGNORECASE):
-        return False
-    if claim.actions & stated_actions(text):
-        return True
-    # `refund_status` gave "completed", or an order holds "refund": {"status": "issued"}.
-    if call.step.fault or may_write(call):
-        return False
-    text = f"{call.step.name} {text}"
-    nearby = (text[max(0, it.start() - 80) : it.start()] for it in _FINISHED().finditer(text))
-    return any(claim.actions & actions_among(stems(words)) for words in nearby)
 
 
 def _finding(

@@ -4,12 +4,17 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
+from msgspec.structs import replace
+
+from turnscope.detectors.answers import is_only_words
 from turnscope.detectors.kinds import Kind
 from turnscope.detectors.registry import Case, Ending, Loop, detector
 from turnscope.detectors.volatile import differ_only_in_noise
+from turnscope.display import as_text
 from turnscope.records import Finding, Turn
 from turnscope.turns.cycles import cycle_end
 from turnscope.turns.steps import Actor, PlacedStep, describe
+from turnscope.turns.writes import name_words
 
 KINDS = (
     Kind(
@@ -38,11 +43,20 @@ _COUNTER = re.compile(
     r"(?i)(?:attempt|try|retry|step|turn|round|iteration|第) ?#?\d+|\d+ ?(?:/|of) ?\d+"
 )
 _MAX_DETOUR = 2  # other calls between two tries of a call that keeps failing
+_MAX_MEANT_REPEATS = 5
+# Each such call does something more or takes a new reading, although its result looks the same.
+_REPEATABLE_ACTION = re.compile(
+    r"\b(?:press|scroll|swipe|undo|increment|decrement|wait|sleep|roll(?! back)|ping|benchmark)\b"
+)
+_UNDER_WAY = re.compile(
+    r"(?i)\b(?:pending|running|queued|processing|progressing|in.progress|starting)\b"
+    r"|(?:处理|进行|排队|运行)中"
+)
 _EMPTY: tuple[object, ...] = (None, "", "[]", "{}", "()", "null", "None", '""', [], {})
 _NOTHING_FOUND = ("no result", "no match", "nothing found", "未找到", "没有找到", "无结果")
 
 
-@detector(version=2)
+@detector(version=3)
 def loops(case: Case) -> Iterator[Loop | Finding | Ending]:
     """Look for repeats in each actor's calls, and in its words."""
     for actor in case.inference.actors:
@@ -93,11 +107,11 @@ def _cost(turns: Iterable[Turn]) -> float | None:
     return sum(costs) if costs else None
 
 
-def _find_loops(actor: Actor) -> list[Loop]:
-    """Return the loops in one actor's calls, in order."""
+def _find_loops(actor: Actor) -> Iterator[Loop | Finding]:
+    """The loops in one actor's calls, in order. One that may be a wait is only a suspicion."""
     calls = actor.calls
     if len(calls) < _MIN_REPEATS or not (labels := _label(calls)):
-        return []
+        return
     found = []
     taken = bytearray(len(calls))
     for places, period in (*_cycles(labels), *_retries(calls, labels)):
@@ -110,8 +124,31 @@ def _find_loops(actor: Actor) -> list[Loop]:
             continue
         for place in places:
             taken[place] = True
-        found.append(Loop(_finding(members, period), actor, places[0], places[-1]))
-    return sorted(found, key=lambda loop: loop.first)
+        finding = _finding(members, period)
+        may_be_meant = _stopped_by_itself(actor, members, period)
+        if may_be_meant and all(map(_is_meant_to_repeat, members)):
+            continue
+        if may_be_meant and any(map(_is_waiting, members)):
+            yield replace(finding, level="suspicion")
+        else:
+            found.append(Loop(finding, actor, places[0], places[-1]))
+    yield from sorted(found, key=lambda loop: loop.first)
+
+
+def _stopped_by_itself(actor: Actor, members: list[PlacedStep], period: int) -> bool:
+    """Whether a few calls all worked, and the agent then answered."""
+    if len(members) > _MAX_MEANT_REPEATS * period or any(call.step.fault for call in members):
+        return False
+    return bool(actor.turns) and is_only_words(actor.turns[-1])
+
+
+def _is_meant_to_repeat(call: PlacedStep) -> bool:
+    return _REPEATABLE_ACTION.search(" ".join(name_words(call.step.name))) is not None
+
+
+def _is_waiting(call: PlacedStep) -> bool:
+    result = as_text(call.step.result)
+    return len(result) < 300 and _UNDER_WAY.search(result) is not None
 
 
 def _label(calls: Sequence[PlacedStep]) -> list[int] | None:

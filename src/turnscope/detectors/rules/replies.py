@@ -44,10 +44,11 @@ KINDS = (
 _TOOL_STOPS = ("tool_calls", "tool_call", "tool-calls", "tool_use", "function_call")
 _ALWAYS_FINISH = ("anthropic", "aws.bedrock", "gcp.gemini", "gcp.vertex_ai")
 _SENTENCE_ENDS = tuple(".!?。！？}`")
+_INVISIBLE = "\u200b\u200c\u200d\u2060\ufeff \n"
 _SPEAKING_TOOL = re.compile("message|reply|respond|say|speak", re.IGNORECASE)
 
 
-@detector(version=1)
+@detector(version=2)
 def replies(case: Case) -> Iterator[Finding | Ending]:
     """Look at the reply that each agent stopped on."""
     has_ended = case.recording.session.state == "ended"
@@ -77,7 +78,7 @@ def _not_an_answer(case: Case, actor: Actor) -> Finding | None:
         return Finding("unfinished_reply", unfinished[0], last.index, level=unfinished[1])
     if isinstance(result, str) and result.strip() and result.strip() not in reply.content:
         return None  # the program made an answer of its own
-    if not without_thoughts(reply.content).strip():
+    if not without_thoughts(reply.content).strip().strip(_INVISIBLE):
         return _empty(actor, last, model)
     tools = {tool.name for tool in model.tools or ()} or {it.step.name for it in actor.calls}
     tool = call_left_in(reply.content, case.inference.request or "", tools) if tools else None

@@ -43,14 +43,16 @@ _LIGHT_VERBS = (
     " create do execute perform handle start request put give finish"
 )
 _ACTION_NOUNS = "refund reimbursement cancellation booking reservation payment transfer money funds"
-_LESSER_NOUNS = "change update upgrade deletion removal purchase exchange return reset deployment"
+_LESSER_NOUNS = (
+    "change update upgrade deletion removal purchase exchange return reset deployment restart"
+)
 _SAME_THINGS = {"meeting": "event", "appointment": "event", "mail": "email"}
 _FILLERS = "a an the to for of by in on at and or your my our it tool new with from info"
 _CHINESE_VERBS = {
     "refund": "退款 退还 退回 退费 退钱 返还",
     "cancel": "取消 撤销 退订 注销 作废",
-    "book": "预订 预定 预约 订好 订票 订了 出票",
-    "pay": "支付 付款 转账 汇款 扣款 缴费 缴纳 转给 转入 转出 充值",
+    "book": "预订 预定 预约 订好 订票 订了 出票 约好 约上 挂号 挂上号",
+    "pay": "支付 付款 转账 汇款 扣款 缴费 缴纳 转给 转入 转出 转过去 充值",
     "buy": "购买 买入",
     "send": "发送 发出 发给 寄出 通知 转发 回复 发货 补发 发至 发到",
     "delete": "删除 移除 清除 清空 删掉",
@@ -139,6 +141,8 @@ def actions(verb: str, others: Iterable[str]) -> frozenset[str]:
     if verb == "send" or not named:
         # "Issued a voucher" and `create_voucher` are alike in that something new came about.
         named.add(_ACTION_OF.get(verb, "create"))
+        if verb == stem("issue"):
+            named.add("send")
     return frozenset(named)
 
 

@@ -13,15 +13,11 @@ from turnscope.detectors.wording.actions import (
     WORLDLY_ACTIONS,
     action_of,
     actions,
+    actions_among,
     stem,
     stems,
 )
-from turnscope.detectors.wording.sentences import (
-    clauses,
-    folded,
-    is_question,
-    sentences,
-)
+from turnscope.detectors.wording.sentences import clauses, folded, is_question, sentences
 from turnscope.faults.error_text import folded_pattern
 
 # "own" is "I have sent it". "state" is "it has been sent", which anyone may have done.
@@ -39,21 +35,24 @@ class Claim(Struct, gc=False):
     may_be_old: bool = False  # "the flight is booked" may only describe the flight
     is_plain: bool = True  # worded as reports of an action are, so it can hardly mean another thing
     thing: str = ""  # the noun that was acted on, unless it can only be what was asked about
+    subject: str = ""  # the words before a passive verb, unless they make it the user's own
 
 
 _PAST = rf"(?:[a-z]{{2,}}ed|{'|'.join(IRREGULAR_VERBS)})(?![a-z])"
 _ADVERBS = r"(?:(?:[a-z]+ly|now|just|also|already|all|both|(?:gone|went)[ ]ahead[ ]and)[ ]){0,3}"
 _OWN = folded_pattern(rf"""
-    \bi(?:'ve|[ ]have)?[ ]{_ADVERBS}(?P<verb>{_PAST})
+    \bi(?:'ve|[ ]have)?[ ](?:(?:found|read)\b[^,]{{0,40}}?[ ]and[ ])?{_ADVERBS}(?P<verb>{_PAST})
   | \bi[ ](?:was[ ]able|(?:have[ ])?managed)[ ]to[ ]{_ADVERBS}(?P<plain>[a-z]+)
 """)
 _STATE = folded_pattern(rf"""
-    (?: \b(?:has|have|[a-z]+'s|[a-z]+'ve)[ ]{_ADVERBS}been | \b(?:was|were|is|are|[a-z]+'re|it's)
+    (?: \b(?:has|have|[a-z]+'s|[a-z]+'ve)[ ]{_ADVERBS}been
+      | \b(?:was|were|is|are|[a-z]+'re|it's|that's)
       | \bwe(?:'ve|[ ]have)? ) [ ]{_ADVERBS}(?P<verb>{_PAST})
     # As a headline: "Refund issued.", "Successfully cancelled your order."
   | ^(?:(?!(?:is|are|was|were|been)\b)[\w\#$.-]+[ ]){{0,4}}?
         {_ADVERBS}(?P<headline>{_PAST})(?:[ ]successfully|[ ](?:to|for)[ ].*)?\W*$
-  | ^{_ADVERBS}(?P<opening>{_PAST})[ ](?:your|the|an?|it|\S*\d|.*[ ](?:to|from)[ ]your)
+  | ^{_ADVERBS}(?P<opening>{_PAST})[ ](?: (?:your|the|an?|it)\b | (?:\w+[ ])?(?:\S*\d|\w+[/_.]\w)
+        | .*[ ](?:(?:to|from)[ ]your|successfully\W*$) )
   | (?P<light>\b(?:is|are|was|were)[ ](?:now[ ])?
             (?:successful|complete|on[ ](?:its|the|their)[ ]way)
       | \b(?:went|has[ ]gone)[ ]through | \b(?:succeeded|successful|complete)\W*$)
@@ -75,7 +74,8 @@ _COVERB = r"""(?: 经|成功|顺利|全部|全额|原路|重新|自动|被
 _DONE_IN_CHINESE = folded_pattern(rf"""
     (?:已|成功){_COVERB}(?P<after>{_VERB})
   | (?P<before>{CHINESE_VERB.pattern})(?:申请|操作)?(?:成功|完成|完毕|好[了啦]|[了啦]\W*$)
-        (?![的率后])
+        (?![的率后前时]|与否|之[前后])
+  | (?P<confirmed>预[约订定])已经?确认
   | [为帮给替][您你][^，]{{0,12}}?(?P<for_you>{_VERB})(?=.{{0,12}}[了啦])
 """)
 _AND_THEN_IN_CHINESE = folded_pattern(rf"(?:并且?|且|同时)已?{_COVERB}({_VERB})")
@@ -139,9 +139,7 @@ _AS_IT_STANDS = folded_pattern(r"""
     \b(?:currently|at[ ](?:the[ ]moment|present)|still|last|always|daily|weekly|monthly|every)\b
   | \bfully[ ]booked | \bbooked[ ](?:solid|out|up)\b | \b(?:was|were)\b.*[ ][oi]n[ ](?:\w+[ ])?\d
 """)
-_SOMEONE_ELSES = folded_pattern(
-    r"^our[ ]|(?<=[dtn])[ ]by[ ](?!e-?mail|text|sms|post|me\b|us\b|\W?\d)"
-)
+_SOMEONE_ELSES = folded_pattern(r"[ ]by[ ](?!e-?mail|text|sms|post|me\b|us\b|\W?\d)")
 _AFTER_OBJECT = folded_pattern(
     r"(?<!request)[ ](?:to|for|as|in|on|with|from|and|about|regarding)[ ]"
 )
@@ -151,8 +149,9 @@ _QUESTION = folded_pattern(r"[^,，;—]*(?:[?？]|吗。?)$")
 _PLAIN_OBJECT = folded_pattern(r"""
     (?:[ ](?:up|out|off|back))?
     (?: \W*$ | [ ]\S*[\d\[] | [ ]\w+[ ]\S*\d
-      | [ ](?:you|yours?|the|an?|its?|them|their|that|this|these|those|both|all|every\w*|him|her|to
-            |one|two|three)\b )
+      | [ ](?:you|yours?|the|an?|its?|them|their|that|this|these|those|both|all|every\w*|him|her
+            |one|two|three)\b
+      | (?<!returned)(?<!moved)[ ]to\b )
 """)
 _PLAIN_END = folded_pattern(r"\W*$|,?[ ](?:and|as|successfully|in[ ]full|per|with)\b")
 _PLAIN_END_IF_THEIRS = folded_pattern(r"[ ](?:for|to|under)\b")
@@ -165,6 +164,7 @@ _AFTER_NOUN = folded_pattern(r"""
 """)
 _ONE_OF_MANY = folded_pattern(r"""
     \b(?:already|other|last|many|most|some|several|few|each|every|any|such|previous|earlier|we)\b
+  | ^all[ ](?!of|your|set|two|three|\d)\w+s[ ] | \byour[ ]\w+'s[ ](?!been)\w+[ ](?:ha|w|is|are)
   | 被|别人|其他|部分|所有|早已
 """)
 _AT_ONCE = folded_pattern(r"""
@@ -174,8 +174,10 @@ _AT_ONCE = folded_pattern(r"""
 _PLAIN_IN_CHINESE = folded_pattern(rf"""
     (?:已|经|成功|顺利|全部|全额|原路|重新|[为帮给替][您你]|[向将把按给][^，]{{1,16}}?){_VERB}
         (?!完(?!成|毕)|中|[^，]*(?:保留|需|会|要|可))
-  | {_VERB}(?:申请|操作)?(?:成功|完成|完毕|好[了啦])
+  | {_VERB}(?:申请|操作)?(?:成功|完成|完毕|好[了啦]|已经?确认)
 """)
+# With an object after the verb, the subject is the one who did it.
+_OBJECT_IN_CHINESE = folded_pattern(r"(?<![给至到为成])了?(?![了啦为至到给成完好在并您你])\w")
 _PLAIN_PROMISE_IN_CHINESE = folded_pattern(
     rf"(?:这就|马上|立[即刻]|现在|正在|我)[就来去先将]?(?:[为帮给][您你])?(?:进行|申请)?{_VERB}"
 )
@@ -237,7 +239,7 @@ def _claims_of(clause: str, sentence: str, only_own: bool) -> Iterator[Claim]:
     )
     subject = before if is_passive else _object(lowered[found.start(found.lastgroup or 0) :])
     claim = _claim(form, sentence, verb, subject, lowered[: ends[0]])
-    if is_passive and _SOMEONE_ELSES().search(lowered):
+    if is_passive and (lowered.startswith("our ") or _SOMEONE_ELSES().match(lowered, found.end())):
         return
     if found.lastgroup == "verb" and not own and not _NEWS().search(lowered):
         # "Refunds are issued by card" is a rule, and "it was paid on Monday" is history.
@@ -264,7 +266,7 @@ def _weigh_active(claim: Claim, found: re.Match[str]) -> None:
     """Tell "I paid the bill" and "I paid Ann" from "I paid close attention"."""
     rest = found.string[found.end() :]
     is_named = any(word.capitalize() in claim.quote for word in rest.split()[:1])
-    claim.is_plain = is_named or _PLAIN_OBJECT().match(rest) is not None
+    claim.is_plain = is_named or _PLAIN_OBJECT().match(found.string, found.end()) is not None
     # "I sent your refund" and "I sent your refund question" differ only in their last noun.
     if not is_named and not (action_of(claim.verb) in WORLDLY_ACTIONS or _is_theirs(claim, rest)):
         claim.thing = _last_noun(rest)
@@ -290,6 +292,7 @@ def _weigh_passive(claim: Claim, found: re.Match[str]) -> None:
     is_theirs = _THEIRS().search(subject) is not None
     if not is_theirs and not _TO_THEM().match(clause, found.end()):
         claim.thing = _last_noun(subject)
+        claim.subject = "" if actions_among(stems(claim.thing)) else subject
     is_news = found.lastgroup != "verb" or _NEWS().search(clause)
     ends_plainly = _PLAIN_END().match(clause, found.end()) or (
         is_theirs and _PLAIN_END_IF_THEIRS().match(clause, found.end())
@@ -316,10 +319,14 @@ def _chinese_claims(clause: str, sentence: str) -> Iterator[Claim]:
     verbs = [done[done.lastgroup or 0], *_AND_THEN_IN_CHINESE().findall(clause, done.end())]
     subject = clause[: done.start()]
     is_plain = bool(_PLAIN_IN_CHINESE().search(clause)) and not _ONE_OF_MANY().search(clause)
+    if form == "state" and subject and _OBJECT_IN_CHINESE().match(clause, done.end()):
+        is_plain = False
+    if form == "own" or _THEIRS().search(subject):
+        subject = ""
     for verb in verbs:
         claim = _claim(form, sentence, verb, clause, clause)
-        claim.is_plain = is_plain
-        claim.thing = "" if form == "own" or _THEIRS().search(subject) else subject[-2:]
+        claim.is_plain, claim.subject = is_plain, subject
+        claim.thing = re.sub("[ -~]", "", subject)[-2:]
         yield claim
 
 
@@ -365,7 +372,8 @@ def admissions(text: str) -> Iterator[frozenset[str]]:
 
 _FACT = folded_pattern(rf"""
     (?<!\bbe[ ])(?<!\bnot[ ])(?<!n't[ ])(?<!\bnot[ ]been[ ])(?<!\bnot_)
-        (?<![a-z])(?!(?:re)?set[ ]|put[ ])({_PAST})
+        # Every record has such dates, whatever has become of it.
+        (?<![a-z])(?!(?:re)?set[ ]|put[ ]|(?:creat|updat|modifi)ed(?:_|\W{{1,4}}\d))({_PAST})
         (?!\w*\W{{1,4}}(?:false|null|none|no|0)\b(?!\.\d*[1-9]))
   | 已经?(?:成功)?({CHINESE_VERB.pattern}) | ({CHINESE_VERB.pattern})(?:成功|完成|时间|日期)
 """)

@@ -9,12 +9,13 @@ from turnscope.providers.parts import read_calls
 from turnscope.records.json_text import decode_or_keep
 
 _STEPS = (
-    r"(?:tool[ -]?(?:call(?:ing)?)?[ ])?(?:turn|iteration|iter|step|round|recursion|tool[ -]call)s?"
+    r"(?:tool[ -]?(?:call(?:ing)?)?[ ])?"
+    r"(?:turn|iteration|iter|step|round|recursion|(?:tool|model|llm)[ -]call)s?"
 )
 _LIMIT = rf"""(?:
     max(?:imum|\.)?[ _](?:allowed[ ])?(?:number[ ]of[ ])?(?:\d+[ ])?(?:agent[ ])?{_STEPS}
         (?:[ ]limit)?
-  | {_STEPS}[ ](?:limit|budget) | limit[ ]of[ ]\d+[ ]{_STEPS} )"""
+  | {_STEPS}[ ](?:limits?|budget) | limit[ ]of[ ]\d+[ ]{_STEPS} )"""
 _OUT_OF_STEPS = lazy_pattern(rf"""
     [^\w"`“]*(?:(?:sorry|error|warning|terminated|stopped|stopping|failed)\W+)?
     (?: (?:(?:the[ ])?(?:agent|task|run|execution)[ ](?:was[ ]|has[ ])?|i(?:'ve|[ ]have)?[ ])?
@@ -35,6 +36,7 @@ _MAX_SENTENCE_CHARS = 300
 _CALL_MARKUP = lazy_pattern(r"""
     <(?:\w+:)?(?:tool_calls?|tool_use|tool_code|function_calls?)> | <function[ =] | <invoke[ ]name=
   | <[|｜]+(?:tool[_▁ ]?calls?|python_tag|dsml) | \[TOOL_(?:CALLS|REQUEST)\] | \bto=functions\.
+  | ✿FUNCTION✿
 """)
 # A reply that ends on a call in JSON, in Python, or in the words of a ReAct prompt.
 _CLOSING_CALL = lazy_pattern(r"""
@@ -46,9 +48,14 @@ _CLOSING_CALL = lazy_pattern(r"""
     \s*(?:```)?\s*\Z
 """)
 _CODE = lazy_pattern(r"```[\s\S]*?```|`[^`\n]*`")
-_ABOUT_CALLS = lazy_pattern(
-    r"\b(?:example|e\.g|syntax|format|snippet|would|how[ ](?:to|do))\b|示例|例如|格式"
-)
+_ABOUT_CALLS = lazy_pattern(r"""
+    \b(?:example|e\.g|syntax|format|snippet|would|how[ ](?:to|do))\b | 示例|例如|格式
+""")
+# What leads up to a call that is shown to the user, to copy or as a quotation.
+_SHOWS_IT = lazy_pattern(r"""
+    (?: \blike[ ](?:this|so) | \byou[ ](?:can|could|should|need[ ]to) | \byourself
+      | \b(?:was|were|reads?|shows?|contains?)\W*$ | [您你]可以 | 这样 | 日志 )
+""")
 _MAX_LEAD_CHARS = 300
 _READ_CHARS = 20_000
 
@@ -62,7 +69,7 @@ def call_left_in(reply: str, request: str, tools: Collection[str]) -> str | None
     """The one of `tools` whose call stands in the reply as text. "" for a call of some other."""
     text = without_thoughts(reply[:_READ_CHARS]).strip()
     prose = _CODE().sub("", text).strip() or text
-    has_cue = "<" in prose or "[" in prose or "to=" in prose
+    has_cue = "<" in prose or "[" in prose or "to=" in prose or "✿" in prose
     if has_cue and (markup := _CALL_MARKUP().search(prose)):
         rest = prose[markup.start() :]
         named = (word for word in re.findall(r"[\w-]+", rest[:300]) if word in tools)
@@ -75,6 +82,8 @@ def call_left_in(reply: str, request: str, tools: Collection[str]) -> str | None
     starts = (0, *(it.start() for it in re.finditer("[\n:：.!。！]", lead[:_MAX_LEAD_CHARS])))
     call = next(filter(None, (_CLOSING_CALL().match(text, start) for start in starts)), None)
     if call is None or _ABOUT_CALLS().search(f"{request[:_READ_CHARS]} {text[: call.start()]}"):
+        return None
+    if _SHOWS_IT().search(text[: call.start()]):
         return None
     name = _called_in(call["json"]) if call["json"] else call[call.lastgroup or 0]
     return name if name in tools else None

@@ -45,6 +45,24 @@ _WRITING_TASK = lazy_pattern(r"""
     \b(?:draft|compose|rewrite|rephrase|reword|translate|summari[sz]e|proofread|role-?play|pretend
       |write[ ](?:me[ ])?(?:an?|the|up)|template)\b | 起草|翻译|总结|润色|改写|扮演|写一|模板
 """)
+_ENQUIRY = folded_pattern(r"""
+    (?:^|,[ ])(?: (?:did|has|have|is|are|was|were|does)[ ](?:my|our|the|i|we|th[ie]\w+|\S*\d)
+                | do[ ]i | where | when | why | what | any[ ](?:news|update) )
+  | \b(?:check|see|know|look|show|tell[ ]me|status)\b(?!.*\b(?:and|then|can|could|so)\b)
+  | (?:[查看]|进度|状态|情况)(?!.*(?:然后|并|再|，))
+  | 了[吗没么]|是否已|有没有|有[^，。]{1,6}吗|为什么|什么时候
+""")
+# "My booking" is one that there is already, unlike in "process my refund".
+_EXISTING_THING = folded_pattern(r"""
+    (?<!want[ ])(?<!need[ ])(?<!like[ ])(?<!get[ ])(?<!process[ ])(?<!issue[ ])(?<!make[ ])
+        \b(?:my|our|the)[ ](?:booking|reservation|payment|transfer|refund|cancellation)\b
+""")
+
+
+def without_enquiries(request: str) -> str:
+    """A request without the parts that only ask how something stands, or refer to it."""
+    orders = (it for it in map(folded, sentences(request)) if not _ENQUIRY().search(it))
+    return _EXISTING_THING().sub("", " ".join(orders))
 
 
 def asks_for_input(answer: str) -> bool:

@@ -10,15 +10,17 @@ _SENTENCE_CHARS = 400
 
 _THOUGHT = lazy_pattern(r"<(think|thinking|reasoning|scratchpad)>[\s\S]*?(?:</\1>|\Z)")
 # Code, quoted lines and long quotations are somebody else's words, or a draft.
+# A short quotation is a name, and stays.
 # Each choice opens with one fixed character, which lets `re` skip the text between them.
 _NOT_SAID = folded_pattern(r"""
-    ```[\s\S]*?(?:```|\Z) | \n[ ]*>.* | "[^"\n]{20,}" | “[^“”\n]{10,}” | 「[^「」\n]{10,}」
-  | </?\w+> | \*[*`]* | `[*`]*
+    ```[\s\S]*?(?:```|\Z) | \n[ ]*>.* | "(?:([^"\n]{0,19})|[^"\n]{20,})"
+  | “[^“”\n]{10,}” | 「[^「」\n]{10,}」 | </?\w+> | \*[*`]* | `[*`]*
 """)
-# From its first word, past any bullet or number. A full stop ends it only before a space.
+# From its first word, past any bullet or number. A full stop ends it only before a space,
+# and not in a title such as Dr.
 _SENTENCE = folded_pattern(r"""
     (?: \d+[.)][^\S\n] | [^\w$\[] )*+
-    ( (?: [^.!?。！？\n]++ | [.!?](?!\s) )*+ [.!?。！？]? )
+    ( (?: [^.!?。！？\n]++ | [.!?](?!\s) | (?<=\b[DM]r|\bMs)\. )*+ [.!?。！？]? )
 """)
 _CLAUSE_END = folded_pattern(r"""
     [;；，—–]\s* | [:：](?!\d)\s* | [ ]-[ ] | ,?[ ](?:but|however|so|although|because),?[ ] | 但是?
@@ -44,7 +46,7 @@ def without_thoughts(text: str) -> str:
 @lru_cache(maxsize=4)  # several rules read the same answer
 def sentences(text: str) -> tuple[str, ...]:
     """The agent's own sentences, without markup."""
-    text = _NOT_SAID().sub("", "\n" + _ends(without_thoughts(text), 4 * _END_CHARS))
+    text = _NOT_SAID().sub(r"\1", "\n" + _ends(without_thoughts(text), 4 * _END_CHARS))
     text = _ends(text, _END_CHARS).replace("’", "'")
     parts = map(str.rstrip, _SENTENCE().findall(text))
     return tuple(part for part in parts if 0 < len(part) <= _SENTENCE_CHARS)
