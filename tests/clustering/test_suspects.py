@@ -12,10 +12,11 @@ from tests.support.desk import (
     refund,
     refund_run,
     refund_runs,
+    said,
     suspect_findings,
     suspects_in,
 )
-from tests.support.dialogues import did
+from tests.support.dialogues import did, user
 from tests.support.modes import load
 from turnscope.clustering import assign_modes
 from turnscope.store import Store
@@ -58,6 +59,39 @@ def test_another_value_counts_only_against_runs_about_the_same_thing(tmp_path):
     runs = [ship(n, "A1", "north") for n in range(12)]
     load(tmp_path, [*runs, ship("same", "A1", "south"), ship("other", "B2", "south")])
     assert suspect_findings() == {"same": ["unusual_arguments"]}
+
+
+def test_a_write_to_another_id_than_the_user_gave(tmp_path):
+    listed = did("get_order", {"order": "A1", "total": 101, "also": "B9"}, order="A1")
+    load(tmp_path, [*refund_runs(20), refund_run(1, listed, refund(1, order="B9"))])
+    assert suspect_findings() == {"1": ["unusual_arguments"]}
+    first = suspects_in(1)[0]
+    assert "a value for order that the user did not give" in first["reason"]
+    assert first["arguments"][0]["tool"] == "get_order"
+
+
+def test_a_user_who_gives_no_id_leaves_the_agent_to_find_it(tmp_path):
+    vague = desk_run(1, "Please refund my order", look_up(1), refund(1))
+    load(tmp_path, [*refund_runs(20), vague])
+    assert suspect_findings() == {}
+
+
+@pytest.mark.parametrize(
+    ("reply", "farewell"),
+    [("That's not something I can do.", "OK, thanks. Bye!"), ("这个我帮不了您。", "好的，谢谢")],
+)
+def test_giving_up_in_a_chat_is_blamed_on_that_reply_and_not_on_the_goodbye(
+    tmp_path, reply, farewell
+):
+    opening = said("Which order?"), user("A1"), look_up(1)
+    quits = refund_run(1, *opening, said(reply), user(farewell), answer="Goodbye!")
+    reasons = (
+        "I can't proceed with that. " + "The order is past its 30 days, as our terms say. " * 2
+    )
+    explains = desk_run(2, "Undo my purchase", *opening, answer=reasons)
+    load(tmp_path, [quits, explains])
+    assert suspect_findings() == {"1": ["gave_up"]}
+    assert suspects_in(1)[0]["turn"] == 3
 
 
 def test_what_the_user_asked_for_is_no_deviation(tmp_path):

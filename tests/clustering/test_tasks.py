@@ -4,8 +4,8 @@ import pytest
 
 import turnscope as ts
 from tests.support.cli import report, run
-from tests.support.desk import desk_run
-from tests.support.dialogues import did
+from tests.support.desk import desk_run, said
+from tests.support.dialogues import did, user
 from tests.support.modes import load
 
 KINDS = {
@@ -101,3 +101,11 @@ def test_the_names_of_tools_tell_tasks_apart(tmp_path):
     ]
     load(tmp_path, runs)
     assert [it["sessions"] for it in report("tasks")] == [3] * 4
+
+
+@pytest.mark.parametrize("greeting", ["Hi!", "Hello, I need some help", "你好，在吗？"])
+def test_a_chat_that_opens_with_a_greeting_is_in_the_task_that_follows(tmp_path, greeting):
+    chat = desk_run("chat", greeting, said("How can I help?"), user("Cancel order A77"))
+    load(tmp_path, [*requests(12), chat])
+    tasks = task_of_each()
+    assert tasks["chat"] == tasks["0"] != tasks["1"]

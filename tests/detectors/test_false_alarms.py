@@ -77,6 +77,7 @@ def test_asking_does_not_excuse_a_loop_or_a_false_claim():
         ("Error: User rejected the tool call for `delete_file`", 0),
         ("Error: permission denied by user", 0),
         ("The tool call was denied.", 0),
+        ('{"error": "user_declined"}', 0),
         ("错误：用户拒绝了此操作", 0),
         ("Error: permission denied", 1),
         ("Error: Access denied for user 'root'", 1),

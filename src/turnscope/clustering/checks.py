@@ -38,6 +38,7 @@ class TraitCheck(NamedTuple):
 _WRITE, _MISSING, _NO_READ = "unusual_write", "missing_write", "write_without_read"
 _ARGUMENTS, _ANSWER, _GAVE_UP = "unusual_arguments", "unusual_answer", "gave_up"
 _OTHER_VALUE = "calls {1} with another value for {2}"
+_NOT_AS_TOLD = "calls {1} with a value for {2} that the user did not give"
 _STOPS = "asks or declines instead of doing the job"
 _NO_FIGURE = "leaves a usual figure out of its answer"
 _OTHER_FIGURE = "gives another figure in its answer"
@@ -49,6 +50,7 @@ CHECKS = [
     TraitCheck(VALUE, "has", _ARGUMENTS, _OTHER_VALUE, agreement=VALUE, peers="same ids"),
     TraitCheck(CALL, "has", _ARGUMENTS, "calls {1} with other arguments", least_chance=0.27),
     TraitCheck("given", "lacks", _ARGUMENTS, "takes {1}'s {2} from nowhere in its context", 0.6),
+    TraitCheck("as told", "lacks", _ARGUMENTS, _NOT_AS_TOLD, peers="as well informed"),
     TraitCheck("passes", "lacks", _ARGUMENTS, "calls {1} with no {2}", least_chance=0.2),
     TraitCheck("reads first", "lacks", _NO_READ, "calls {1} without first calling {2}"),
     TraitCheck("blind", "has", _NO_READ, "calls {1} before it looks anything up"),

@@ -21,6 +21,7 @@ from turnscope.store.modes.comparisons import ComparedRun, RunComparison
 # What to do depends on the very request. How a tool is used does not, so more runs have a say.
 _NARROW, _BROAD = 5, 2
 _RARE = 0.34  # the most of the healthy neighbours that may do what is held against a run
+_LEAST_AGREED_SHARE = 0.2  # of the runs, below which agreement may be an accident
 _CHANCE_IF_FAILED = 0.35  # of any one deviation, before a failed neighbour is seen
 _PRIOR_FAILED_RUNS = 2.0  # how many neighbours that guess counts as
 _GIVING_UP_WEIGHT = 2.0
@@ -208,7 +209,11 @@ def _agreement(check: TraitCheck, crowd: Crowd, jury: Jury, pairs: Pairs) -> tup
     if check.agreement:  # a run that is alone in its choice is an exception too
         runs_with = crowd.table.sum(axis=0) * is_of_head
         alone = np.bincount(matters, runs_with == 1, size)
-        rate = np.maximum(rate, alone / np.bincount(matters, runs_with, size).clip(min=1))
+        all_runs = np.bincount(matters, runs_with, size).clip(min=1)
+        rate = np.maximum(rate, alone / all_runs)
+        # Among many runs that choose at random, a few have neighbours that happen to agree.
+        agreed_share = np.bincount(theirs, minlength=size) / all_runs
+        rate = np.maximum(rate, 1 - agreed_share / _LEAST_AGREED_SHARE)
     return agree, rate[ours].astype(np.float32)
 
 

@@ -24,7 +24,7 @@ CALL = "call"  # a write with all of its values
 GIVES_UP = ("gives up",)
 STUCK = "stuck"  # it stopped short after a call that failed or found nothing
 LEAD_UP = ("reads first", "blind", "retries")  # to a write, whatever it then does
-USE_OF_A_TOOL = ("reads first", "blind", "passes", "given")
+USE_OF_A_TOOL = ("reads first", "blind", "passes", "given", "as told")
 # Runs are alike as far as they are alike in each of these, however many traits each has.
 ASPECTS = (
     ("writes",),
@@ -45,7 +45,7 @@ _NO_LOOK_UPS = ("think", "reason", "calc", "calculate", "calculator")
 def premise_of(trait: Trait, side: Side = "lacks") -> Trait:
     """The trait of the runs that could have this one, or with `lacks` be missing it."""
     head = trait[0]
-    if head in (VALUE, "given"):
+    if head in (VALUE, "given", "as told"):
         return "passes", trait[1], trait[2]
     if head in ("reads first", "blind", "retries", "passes", CALL):
         return "writes", trait[1], 1
@@ -138,6 +138,8 @@ def _argument_traits(tool: str, write: Write) -> Iterator[tuple[Trait, bool]]:
         if value is not None:
             # What the user asked for is no deviation, however rare it is.
             yield (VALUE, tool, name, value), not argument.is_from_user
+        if argument.is_from_user:
+            yield ("as told", tool, name), False
         if not argument.is_made_up:
             yield ("given", tool, name), False
 

@@ -1,5 +1,7 @@
 """Runs the built-in detectors on one session, and puts its diagnosis together."""
 
+from itertools import filterfalse, pairwise
+
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
@@ -14,12 +16,14 @@ from turnscope.detectors.registry import (
     kind_named,
 )
 from turnscope.detectors.rules.conversation import dropped_before
+from turnscope.detectors.wording.requests import is_only_a_greeting
 from turnscope.errors import warn_once
 from turnscope.records import Diagnosis, Finding, Recording, Turn
 from turnscope.records.findings import NO_CALLS
 from turnscope.records.totals import totals_of
 from turnscope.turns.exchange import exchange, request_after
 from turnscope.turns.inference import TurnInference
+from turnscope.turns.origins import user_messages
 from turnscope.turns.pointers import anchor, relocated
 from turnscope.turns.steps import Actor
 from turnscope.turns.templates import filled_in, template_of
@@ -61,6 +65,8 @@ def _described(
     may_repeat = recording.session.source == "transcript"
     if earlier and may_repeat and (before := next(earlier.requests(), None)):
         request = request_after(inference, before) or request
+    if request and len(turns) > 1 and is_only_a_greeting(request):
+        request = _request_after_greeting(turns) or request
     answer = _answer(inference)
     return Diagnosis(
         turns=turns,
@@ -80,6 +86,11 @@ def _described(
             for document in retrieval.documents
         ],
     )
+
+
+def _request_after_greeting(turns: list[Turn]) -> str | None:
+    said = (it.content for before, turn in pairwise(turns) for it in user_messages(turn, before))
+    return next(filterfalse(is_only_a_greeting, said), None)
 
 
 def _detected(case: Case) -> list[Finding | Ending | Loop]:

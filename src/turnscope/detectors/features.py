@@ -14,6 +14,7 @@ from zlib import crc32
 from msgspec import Struct, json
 
 from turnscope.detectors.giving_up import Stop, how_it_stopped
+from turnscope.detectors.wording.requests import is_only_a_farewell
 from turnscope.records import Json, Step, Turn
 from turnscope.turns.origins import Given, leaves, plain_text, user_messages
 from turnscope.turns.writes import writes
@@ -30,6 +31,7 @@ _MAX_FIGURES = 24
 _READ_CHARS = 2_000  # of the user's later messages, and of the answer
 _MAX_ANSWER_WORDS = 40
 _ANSWER_START_CHARS = 300
+_CURT_CHARS = 120  # too few to give a reason in
 _PROMPT_END_CHARS = 800
 _PROSE_SPACES = 5  # a text with this many is never worded twice alike
 _EMPTY: tuple[object, ...] = ("", "[]", "{}", "null", "None", None, [], {})
@@ -82,6 +84,7 @@ def features(turns: Sequence[Turn], request: str | None, answer: str | None) -> 
     behaviour = Behaviour()
     job = "" if request else _job_in_prompt(turns)
     if turns and (request or job):
+        turns, answer = _without_farewell(turns, answer)
         behaviour.last_turn = turns[-1].index
         _note_calls(behaviour, turns, request)
         # The ids in a job are noted where they are looked up.
@@ -96,10 +99,22 @@ def features(turns: Sequence[Turn], request: str | None, answer: str | None) -> 
         if answer:
             start = answer[:_ANSWER_START_CHARS]
             behaviour.answer_words = _packed(words_of(start), _MAX_ANSWER_WORDS)
-        # After some back and forth, a refusal is usually the agent holding to its policy.
-        if answer and is_only_reply and not behaviour.writes:
-            behaviour.stop = how_it_stopped(answer)
+        if answer and not behaviour.writes and (is_only_reply or len(answer) <= _CURT_CHARS):
+            stop = how_it_stopped(answer)
+            # After some back and forth, a refusal with reasons is the agent holding to its policy.
+            behaviour.stop = stop if is_only_reply or stop == "gave_up" else ""
     return json.encode(behaviour).decode()
+
+
+def _without_farewell(
+    turns: Sequence[Turn], answer: str | None
+) -> tuple[Sequence[Turn], str | None]:
+    """The reply to "Thanks, bye" is not the answer, and no turn to blame."""
+    if len(turns) > 1 and not (turns[-1].steps or turns[-2].steps) and (reply := turns[-2].reply):
+        said = turns[-1].new_messages
+        if said and is_only_a_farewell(said[-1].content):
+            return turns[:-1], reply.content
+    return turns, answer
 
 
 def behaviour_of(features: str) -> Behaviour:
@@ -125,6 +140,9 @@ def small_hash(text: str) -> int:
     return crc32(text.encode(errors="replace")) & 0xFFFF
 
 
+_word_hash = lru_cache(maxsize=4096)(small_hash)
+
+
 def unpacked(hashes: bytes) -> tuple[int, ...]:
     """The hashes in one of a `Behaviour`'s fields."""
     return struct.unpack(f"<{len(hashes) // 2}H", hashes)
@@ -138,7 +156,7 @@ def words_of(text: str) -> list[str]:
 
 def _packed(texts: Iterable[str], limit: int) -> bytes:
     # Sorted, so that the order of the words is not kept either.
-    hashes = sorted(map(small_hash, islice(dict.fromkeys(texts), limit)))
+    hashes = sorted(map(_word_hash, islice(dict.fromkeys(texts), limit)))
     return struct.pack(f"<{len(hashes)}H", *hashes)
 
 

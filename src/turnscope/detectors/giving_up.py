@@ -3,6 +3,7 @@
 import re
 from typing import Literal, TypeAlias
 
+from turnscope.detectors.wording.sentences import without_thoughts
 from turnscope.lazy import lazy_regex
 from turnscope.turns.writes import name_words
 
@@ -11,19 +12,33 @@ from turnscope.turns.writes import name_words
 Stop: TypeAlias = Literal["", "gave_up", "declined", "asked"]
 
 _READ_CHARS = 400  # at each end of the answer
-_THINKING = lazy_regex(r"<(think|thinking)>.*?</\1>", re.DOTALL)
 _CANNOT = lazy_regex(
     r"""\b(?:i|we)(?:'m|'re|\ am|\ are|\ was|\ were)?\ (?:\w+ly\ |still\ |just\ )?
         (?:unable\ to|not\ able\ to|can\ ?not|can't|could\ not|couldn't|wasn't\ able\ to
           |won't\ be\ able\ to|(?:don't|do\ not)\ have\ (?:the\ |a\ |any\ )?
             (?=access|abilit|capabil|tool|way|function|permission))
         \ ?(?:\w+ly\ )?(?P<verb>\w+)
-      | \b(?:i|we)(?:'m|\ have\ to|\ must)?\ (?P<quits>g[ia]v(?:e|ing)\ up)
+      | \b(?:i|we)(?:'m|\ have\ to|\ must)?\ g[ia]v(?:e|ing)\ up
+      | \b(?:not|n't)\ something\ (?:that\ )?(?:i|we)\ can\ (?:do|help|assist|handle)
+      | \b(?:beyond|outside)\ (?:of\ )?(?:what\ i\ can|my\ (?:capabil|abilit|scope|remit))
+      | 帮不了 | 我(?:处理|解决|做)不了 | 无能为力 | 超出了?我的
       | (?:无法|没办法|没法|我不能|未能)(?:为您|为你|给您|直接)?(?P<chinese>\w\w)""",
     re.VERBOSE,
 )
 # A far quicker test, which all of those pass.
-_CANNOT_CUES = ("unable", "not", "n't", "ve up", "ving up", "法", "能")
+_CANNOT_CUES = (
+    "unable",
+    "not",
+    "n't",
+    "ve up",
+    "ving up",
+    "beyond",
+    "outside",
+    "法",
+    "能",
+    "不了",
+    "超",
+)
 _WHOLE_JOB = lazy_regex(
     "help|assist|complete|finish|fulfil|do$|handle|proceed|continue|answer|solve|resolve|figure"
     "|access|abilit|capabil|tool|way|function|完成|处理|帮|协助|继续|回答|解决|满足|访问"
@@ -56,8 +71,7 @@ def refuses(reply: str) -> bool:
 
 def how_it_stopped(answer: str) -> Stop:
     """Empty for an answer that shows no sign of stopping short."""
-    if "</think" in answer:
-        answer = _THINKING.sub("", answer).strip() or answer
+    answer = without_thoughts(answer).strip() or answer
     if len(answer) > 2 * _READ_CHARS:
         answer = f"{answer[:_READ_CHARS]} {answer[-_READ_CHARS:]}"
     answer = answer.lower().replace("’", "'").rstrip()
@@ -65,7 +79,7 @@ def how_it_stopped(answer: str) -> Stop:
     has_cue = any(cue in answer for cue in _CANNOT_CUES)
     for match in _CANNOT.finditer(answer) if has_cue else ():
         verb = match["verb"] or match["chinese"]
-        if match["quits"] or _WHOLE_JOB.match(verb):
+        if not verb or _WHOLE_JOB.match(verb):
             return "gave_up"
         if _SEARCHING.match(verb):
             stop = stop or "asked"

@@ -88,7 +88,7 @@ def _text_loops(actor: Actor) -> Iterator[Finding | Ending]:
 def _words(turn: Turn) -> object:
     """What a turn said. One that did more than speak is unlike any other."""
     text = turn.reply.content if turn.reply and not turn.steps else None
-    return " ".join(text.lower().split()) if text else turn.index
+    return text.strip().lower() if text else turn.index
 
 
 def _is_stuck(run: list[Turn], period: int) -> bool:

@@ -30,6 +30,8 @@ _OUT_OF_STEPS = lazy_pattern(rf"""
             (?:最大.{{0,4}}?(?:迭代|轮|步|调用|循环)|.{{0,4}}(?:迭代|轮|步)[次数]{{0,2}}(?:上限
                 |限制)) )
 """)
+# A far quicker test, which every such notice passes.
+_LIMIT_CUE = re.compile("turn|iter|step|round|recursion|call|达到|超[过出]")
 _MAX_SENTENCE_CHARS = 300
 
 # The chat templates of open models, and of hosted ones when their parser fails.
@@ -62,7 +64,9 @@ _READ_CHARS = 20_000
 
 def says_out_of_steps(text: str) -> bool:
     """Whether a text is a framework's notice that it stopped the agent at its limit."""
-    return len(text) <= _MAX_SENTENCE_CHARS and _OUT_OF_STEPS().match(text) is not None
+    if len(text) > _MAX_SENTENCE_CHARS or not _LIMIT_CUE.search(text.lower()):
+        return False
+    return _OUT_OF_STEPS().match(text) is not None
 
 
 def call_left_in(reply: str, request: str, tools: Collection[str]) -> str | None:

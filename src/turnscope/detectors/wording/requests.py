@@ -57,6 +57,29 @@ _EXISTING_THING = folded_pattern(r"""
     (?<!want[ ])(?<!need[ ])(?<!like[ ])(?<!get[ ])(?<!process[ ])(?<!issue[ ])(?<!make[ ])
         \b(?:my|our|the)[ ](?:booking|reservation|payment|transfer|refund|cancellation)\b
 """)
+_ONLY_A_GREETING = lazy_pattern(r"""
+    (?: \W | hi | hello | hey | there | good[ ](?:morning|afternoon|evening) | please
+      | (?:i[ ])?(?:need|want)[ ](?:some[ ]|your[ ])?help | (?:can|could)[ ]you[ ]help(?:[ ]me)?
+      | i[ ]have[ ]a[ ](?:quick[ ])?(?:question|problem) | are[ ]you | (?:is[ ])?anyone
+      | [你您]好 | 在[吗么] | 有人[在吗]+ | 请问 )++
+""")
+_ONLY_A_FAREWELL = lazy_pattern(r"""
+    (?=.*(?:thank|bye|cheers|谢|再见|拜拜))
+    (?: \W | thanks? | you | (?:very|so)[ ]much | a[ ]lot | anyway | (?:good)?bye | cheers
+      | ok(?:ay)? | no | great | perfect | that(?:['’]s|[ ]is)[ ](?:all|it)
+      | for[ ](?:your|the)[ ]help
+      | 好的? | 谢[谢了] | 多谢 | [你您] | 没有?了 | 再见 | 拜拜 )++
+""")
+
+
+def is_only_a_farewell(message: str) -> bool:
+    """Whether a user's message closes a chat, and asks for nothing more."""
+    return len(message) < 60 and _ONLY_A_FAREWELL().fullmatch(message) is not None
+
+
+def is_only_a_greeting(message: str) -> bool:
+    """Whether a user's message opens a chat, and does not yet say what it is about."""
+    return len(message) < 60 and _ONLY_A_GREETING().fullmatch(message) is not None
 
 
 def without_enquiries(request: str) -> str:
