@@ -191,6 +191,19 @@ def test_words_that_may_mean_something_else_are_at_most_a_suspicion(tool, answer
             "Your gas bill has been paid, so I stopped.",
             "Your bill has been paid, so you're all set.",
         ),
+        (
+            "Freeze my card.",
+            "freeze_card",
+            "Your card has been frozen since May.",
+            "Your card has been frozen.",
+        ),
+        (
+            "Approve Dana's report.",
+            "approve_expense",
+            "Two other reports have been approved.",
+            "I approved Dana's report.",
+        ),
+        ("删除数据库", "删除数据库", "管理员已删除了我的凭证。", "数据库已删除。"),
         ("取消我的机票", "cancel_ticket", "同行人的机票已取消。", "机票已取消。"),
         ("预约王医生", "book_visit", "王医生已预约了一台手术。", "您的预约已确认。"),
         ("转账500元", "transfer_funds", "您今日已转账5万元。", "500元已转给李明。"),
@@ -213,6 +226,7 @@ def test_news_of_how_things_stand_is_told_from_a_report(asked, tool, news, repor
             "Process my cancellation.",
             "Your order has been cancelled.",
         ),
+        ("You said you'd refund me.", "I want a refund.", "Your refund has been processed."),
         ("查一下退款进度", "查一下订单，然后退款", "您的订单已退款。"),
     ],
 )

@@ -102,6 +102,7 @@ def _stems_of(words: str) -> frozenset[str]:
 
 _ACTION_OF = {stem(word): row.split()[0] for row in _SYNONYMS for word in row.split()}
 _LIGHT = _stems_of(_LIGHT_VERBS)
+_ALSO_MEANS = {stem("issue"): ["send"], stem("approve"): [stem("approve")]}
 _NOUNS = _stems_of(f"{_ACTION_NOUNS} {_LESSER_NOUNS}")
 _NO_MEANING = _stems_of(_FILLERS)
 # No model can do these in its own text, as it can "add" an example or "update" a paragraph.
@@ -141,8 +142,7 @@ def actions(verb: str, others: Iterable[str]) -> frozenset[str]:
     if verb == "send" or not named:
         # "Issued a voucher" and `create_voucher` are alike in that something new came about.
         named.add(_ACTION_OF.get(verb, "create"))
-        if verb == stem("issue"):
-            named.add("send")
+        named.update(_ALSO_MEANS.get(verb, ()))
     return frozenset(named)
 
 

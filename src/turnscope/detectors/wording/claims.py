@@ -79,7 +79,7 @@ _DONE_IN_CHINESE = folded_pattern(rf"""
   | [为帮给替][您你][^，]{{0,12}}?(?P<for_you>{_VERB})(?=.{{0,12}}[了啦])
 """)
 _AND_THEN_IN_CHINESE = folded_pattern(rf"(?:并且?|且|同时)已?{_COVERB}({_VERB})")
-_OWN_IN_CHINESE = folded_pattern(r"我(?!们)|[为帮给替][您你]")
+_OWN_IN_CHINESE = folded_pattern(r"我(?![们的])|[为帮给替][您你]")
 _PROMISE = folded_pattern(rf"""
     \b(?:i'll|i[ ]will|let[ ]me|i(?:'m|[ ]am)[ ]going[ ]to|allow[ ]me[ ]to|while[ ]i)[ ]{_ADVERBS}
         (?:(?:go[ ]ahead|proceed)[ ](?:and|to|with(?:[ ]the)?)[ ])?(?P<verb>[a-z]+)
@@ -113,7 +113,7 @@ _HEARSAY = folded_pattern(r"""
       |told|understand|think|thought|believe|seems?|appears?|looks[ ]like|tried|attempted
       |usually|typically|normally|generally|automatically|only
       |previously|originally|earlier|ago|yesterday|last[ ](?:week|month|year|time))\b
-  | 显示|您说|您提到|据|似乎|尝试|通常|一般|此前|之前|昨天|上[周次个]
+  | 显示|您说|您提到|(?<![数单票收])据|似乎|尝试|通常|一般|此前|之前|昨天|上[周次个]
   | 可以|需要|将会|会在|(?<!申)请(?!假)
 """)
 _NEGATION = folded_pattern(r"""
@@ -139,7 +139,9 @@ _AS_IT_STANDS = folded_pattern(r"""
     \b(?:currently|at[ ](?:the[ ]moment|present)|still|last|always|daily|weekly|monthly|every)\b
   | \bfully[ ]booked | \bbooked[ ](?:solid|out|up)\b | \b(?:was|were)\b.*[ ][oi]n[ ](?:\w+[ ])?\d
 """)
-_SOMEONE_ELSES = folded_pattern(r"[ ]by[ ](?!e-?mail|text|sms|post|me\b|us\b|\W?\d)")
+_SOMEONE_ELSES = folded_pattern(
+    r"[ ]by[ ](?!e-?mail|text|sms|post|me\b|us\b|\W?\d|\w+[ ](?:hour|day|night|week|month|year))"
+)
 _AFTER_OBJECT = folded_pattern(
     r"(?<!request)[ ](?:to|for|as|in|on|with|from|and|about|regarding)[ ]"
 )
@@ -292,7 +294,7 @@ def _weigh_passive(claim: Claim, found: re.Match[str]) -> None:
     is_theirs = _THEIRS().search(subject) is not None
     if not is_theirs and not _TO_THEM().match(clause, found.end()):
         claim.thing = _last_noun(subject)
-        claim.subject = "" if actions_among(stems(claim.thing)) else subject
+        claim.subject = "" if actions_among(stems(claim.thing)) & claim.actions else subject
     is_news = found.lastgroup != "verb" or _NEWS().search(clause)
     ends_plainly = _PLAIN_END().match(clause, found.end()) or (
         is_theirs and _PLAIN_END_IF_THEIRS().match(clause, found.end())

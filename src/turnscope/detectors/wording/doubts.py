@@ -25,16 +25,16 @@ _SETBACK = folded_pattern(r"""
     \b(?:no|not|never|nothing|none|cannot|so|sorry|afraid|sadly|instead|limit|maximum)\b | n't\b
   | [不没未]|无法|所以|因此|只能|抱歉|限额|上限
 """)
-_CONTRAST = folded_pattern(r"\b(?:but|however|(?:al)?though|still|only)\b|但")
+_CONTRAST = folded_pattern(r"\b(?:but|however|(?:al)?though|still|only|remains?)\b|但")
 _OTHER_DOER_OR_TIME = folded_pattern(r"""
     \b(?:been|was|were)[ ][^,;]*?[ ]by[ ](?:the|an?|its|their|other|some)\w*[ ](?!end\b)
-  | \b(?:twice|(?:\d+|three|four|five|several|many)[ ]times)\b
+  | \b(?:since|twice|(?:\d+|three|four|five|several|many)[ ]times)\b
   | [\d两三四五几多]次 | 曾 | 昨[天日晚]已 | [您你](?:今[天日]|[本这][月周]|今年)
     # The result of following an instruction, as in "Press Stop and the job is cancelled".
   | ^(?:just[ ])?(?:run|click|press|tap|use|go|call|reply|say|select|choose)[ ].*\band\b
 """)
 _SOUNDS_LIKE_A_REPORT = folded_pattern(
-    r"\b(?:success\w*|now|just|requested|(?:for|to|from)[ ]your?)\b|成功|[您你]"
+    r"\b(?:success\w*|now|just|requested|(?:for|to|from)[ ]your?)\b|成功|[到回至给][您你]"
 )
 _ADDS_NOTHING = stems("""
     has have been is are was were s ll will should be as this that these those its all both full

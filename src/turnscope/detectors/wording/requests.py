@@ -50,7 +50,9 @@ _ENQUIRY = folded_pattern(r"""
                 | do[ ]i | where | when | why | what | any[ ](?:news|update) )
   | \b(?:check|see|know|look|show|tell[ ]me|status)\b(?!.*\b(?:and|then|can|could|so)\b)
   | (?:[查看]|进度|状态|情况)(?!.*(?:然后|并|再|，))
-  | 了[吗没么]|是否已|有没有|有[^，。]{1,6}吗|为什么|什么时候
+    # Talk of how things are, with no wish in it.
+  | ^(?:how|you|i|my|the|it|just)\b(?!.*(?:,|\b(?:and|please|want|need|like|can|could|do|get)\b))
+  | ^我的(?!.*[帮请要想，]) | 了[吗没么]|没\W*$|是否已|有没有|有[^，。]{1,6}吗|为什么|什么时候
 """)
 # "My booking" is one that there is already, unlike in "process my refund".
 _EXISTING_THING = folded_pattern(r"""
