@@ -104,7 +104,7 @@ def assigned(text: str, names: KeyNames) -> Iterator[tuple[int, int, bool, bool]
     """Yield each secret value's start and end, and whether it is quoted and worth learning."""
     places, pattern = _patterns(names.endings, names.spoken_endings)
     position = 0
-    for place in places.finditer(text):
+    for place in places.finditer(text.encode() if text.isascii() else text):
         match = pattern.search(text, max(position, place.start()), place.end() + 12)
         if not match:
             continue

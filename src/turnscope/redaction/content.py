@@ -132,7 +132,7 @@ class Content:
     def recalls(self, text: str, memory: Memory) -> bool:
         """Whether a value that the session has hidden might be in `text`."""
         texts = [text]
-        if matching(text, pieces.TRIGGER):
+        if matching(text, (pieces.TRIGGER,)):
             texts += [pieces.joined(text, run) for run in pieces.runs(text)]
         return any(
             (memory.markers and memory.is_in(it))
@@ -214,9 +214,12 @@ class Content:
 
     def _scan(self, text: str, scanner: Scanner, memory: Memory | None) -> _Scanned:
         give_way()
-        text = text if text.isascii() else encodable_text(text)
         learned: Learned = []
-        redacted, has_pieces = scanner.redact(text, memory, learned)
+        try:
+            redacted, has_pieces = scanner.redact(text, memory, learned)
+        except UnicodeEncodeError:  # a lone surrogate, which the scanner's first step meets
+            text = encodable_text(text)
+            redacted, has_pieces = scanner.redact(text, memory, learned)
         if learned and (secrets := [entry for entry in learned if entry[1] not in KINDS]):
             own = Memory.of(secrets)
             if own.is_in(redacted):  # a value can come twice
@@ -224,7 +227,7 @@ class Content:
                 redacted, _ = scanner.redact(text, own, [])
         if self._settings.redact_with:
             redacted = scanner.rewrite(redacted, self._plug_in)
-        return redacted, learned or (), has_pieces
+        return redacted, tuple(learned), has_pieces
 
     def _plug_in(self, text: str) -> str:
         assert self._settings.redact_with

@@ -20,8 +20,13 @@ def apply(text: str, edits: list[Edit]) -> str:
 
 def merged(edits: list[Edit]) -> list[Edit]:
     """Join the edits that overlap, so that no part of either value is left."""
-    if len(edits) < 2:
-        return edits
+    position = 0
+    for start, end, _ in edits:
+        if start < position:
+            break
+        position = end
+    else:
+        return edits  # most come in order, and apart
     merged: list[Edit] = []
     for edit in sorted(edits, key=_place):
         if not merged or edit[0] >= merged[-1][1]:

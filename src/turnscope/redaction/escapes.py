@@ -49,8 +49,8 @@ class Unescaped:
     def __init__(self, source: str, percent: bool = False, at_once: bool = False) -> None:
         # Each escape becomes filler and its character, so that places do not move. Escaped
         # backslashes stand aside meanwhile. No text that gets here has a lone surrogate.
-        narrow = "\x80" not in source and "\x81" not in source  # one byte a character is faster
-        filler, held = ("\x80", "\x81") if narrow else ("\ud800", "\ud801")
+        narrow = "\x10" not in source and "\x11" not in source  # ASCII text is faster to copy
+        filler, held = ("\x10", "\x11") if narrow else ("\ud800", "\ud801")
         padded = source if at_once else source.replace("\\\\", filler + held)
         # Too common to be undone one by one. At once, quotes lose their backslashes with the rest.
         for name in "n" if at_once else "n\"'":
@@ -88,7 +88,7 @@ class Unescaped:
         return [(places[start], places[end], new) for start, end, new in edits]
 
 
-@lru_cache(maxsize=1)  # several rules ask for the same text, one after the other
+@lru_cache(maxsize=3)  # several rules ask for the same layers, one after the other
 def unescaped_at_once(text: str) -> Unescaped:
     return Unescaped(text, percent=True, at_once=True)
 

@@ -175,6 +175,7 @@ def is_secret_value(name: str, value: str, secrecy: Secrecy) -> bool:
     return len(value) >= 4 and not compiled(harmless).fullmatch(value)
 
 
+@lru_cache(maxsize=256)
 def is_password(name: str) -> bool:
     """Whether people choose the values under this name, so that they can be ordinary words."""
     chosen = r"pass(?:word|wd|phrase|code|wort)|(?:pass|pwd?|senha|answers?|maiden_name)$|[^ -~]"

@@ -32,6 +32,8 @@ from turnscope.settings import Settings
 
 _MAX_PASSES = 4
 _PLAIN_WORDS = ("[name:", "[street:")
+_QUOTES = ('"', "'")
+_CLOSES = ('",', '"}', '"]', "',", "'}", "']")
 _TOUCHES = (
     r"""(?<=[!#-&*+\--9@-Z_a-z])(?:(?:[.:-]|(?<![A-Za-z]),(?![A-Za-z]))?[\w@+(/]|\\(?![\\n"']))"""
     r"|(?<=\d[ :,])[\d+(]| \(?\d|(?<=::)"
@@ -332,6 +334,8 @@ def _frees_a_value(text: str, edits: list[Edit]) -> bool:
     touches = compiled(_TOUCHES).match
     for place, (start, end, new) in enumerate(edits):
         if new.startswith(_PLAIN_WORDS):
+            continue
+        if text[start - 1 : start] in _QUOTES and text[end : end + 2] in _CLOSES:
             continue
         if touches(text, start) and not (place and edits[place - 1][1] >= start - 1):
             return True

@@ -17,6 +17,7 @@ from turnscope.patterns import re2_options
 Labels: TypeAlias = frozenset[Hashable]
 
 _MAX_OUTCOMES = 1000
+_NO_LABELS: Labels = frozenset()
 
 
 class Sieve:
@@ -36,21 +37,24 @@ class Sieve:
         for label, (first, *rest) in chains.items():
             self._rests.setdefault(first, {})[label] = rest
         self._groups = [*self._rests.values(), {}]  # for each pattern of the set
-        self._outcomes: dict[tuple[int, ...], tuple[Labels, list[Sieve]]] = {}
+        self._outcomes: dict[frozenset[int], tuple[Labels, list[Sieve]]] = {}
 
     @lazy_property
     def _set(self) -> Any:
-        return _pattern_set(*self._rests)
+        return _pattern_set(tuple(self._rests))
 
     def passed(self, data: bytes) -> Labels:
-        matched = tuple(self._set.Match(data) or _out_of_memory())
+        places = self._set.Match(data) or _out_of_memory()
+        if len(places) == 1:  # only the pattern that always matches
+            return _NO_LABELS
+        matched = frozenset(places)
         passed, finer = self._outcomes.get(matched) or self._outcome(matched)
         for sieve in finer:
             if more := sieve.passed(data):
                 passed |= more
         return passed
 
-    def _outcome(self, matched: tuple[int, ...]) -> tuple[Labels, list["Sieve"]]:
+    def _outcome(self, matched: frozenset[int]) -> tuple[Labels, list["Sieve"]]:
         """What has passed with these first patterns, and the sieves for what still may."""
         groups = [self._groups[place] for place in matched]
         passed = frozenset(label for rests in groups for label in rests if not rests[label])
@@ -72,15 +76,15 @@ def _shared(chains: tuple[tuple[Hashable, Sequence[str]], ...]) -> Sieve:
     return Sieve(dict(chains))
 
 
-def matching(text: str, *patterns: str) -> list[int]:
+def matching(text: str, patterns: tuple[str, ...]) -> list[int]:
     """The places in `patterns` of those that match, found in one pass."""
-    matched: list[int] = _pattern_set(*patterns).Match(text.encode()) or _out_of_memory()
+    matched: list[int] = _pattern_set(patterns).Match(text.encode()) or _out_of_memory()
     matched.remove(len(patterns))
     return matched
 
 
 @lru_cache(maxsize=64)
-def _pattern_set(*patterns: str) -> Any:
+def _pattern_set(patterns: tuple[str, ...]) -> Any:
     options = re2_options()
     # Real text needs a few MB of states. If they do not fit, RE2 builds them again and again.
     options.max_mem = 24 << 20

@@ -27,9 +27,11 @@ _ESCAPED_SIGN = (
 _FIELD = (
     r"(?:[ .\[-](?:number|no\.?|num|id|line\d?|of|on|card|date|name|first|last|given|family"
     rf"|address|security|insurance|identification|\d)){{0,2}}(?P<sign>{_SIGN})[ \t]{{0,8}}"
+    "(?P<value>)"
 )
-_AFTER_STEM = rf"\w{{0,24}}+{_FIELD}"
-_AFTER_CHINESE_STEM = rf"\w{{0,8}}?{_FIELD}"  # the sign can be a letter too
+# They look ahead, as a sign can hold another key: <name firstName="Ann">.
+_FIELDS = [rf"{stem}(?=\w{{0,24}}+{_FIELD})" for stem in keys.STEMS]
+_CHINESE_FIELD = rf"[{keys.CHINESE_STEMS}](?=\w{{0,8}}?{_FIELD})"  # the sign can be a letter too
 # Under these keys is an id as often as a name.
 _ROLE = (
     "(?i:customer|passenger|patient|guest|recipient|contact|employee|holder|owner|requester"
@@ -127,8 +129,9 @@ _CHINESE_NAME = (
 )
 
 
-def in_fields(text: str, kind_of: Callable[[str], str | None]) -> Iterator[Hit]:
-    """Yield whole names, street lines, dates and numbers. `text` has no escapes left."""
+def in_fields(text: str, kind_of: Callable[[str], str | None]) -> list[Hit]:
+    """Find whole names, street lines, dates and numbers. `text` has no escapes left."""
+    hits: list[Hit] = []
     whose = records.Records(text)
     record_at = compiled(_INNER).match
     for field in _fields(lowered(text)):
@@ -136,33 +139,27 @@ def in_fields(text: str, kind_of: Callable[[str], str | None]) -> Iterator[Hit]:
         lead = text[key_end - 48 if key_end > 48 else 0 : key_end]
         if sign[0] in "\"'":  # by far the commonest: a key in quotes
             lead = lead.rpartition(sign[0])[2]
-        key = _key_at_end(lead, "=" not in sign)
+        key = _key_at_end(lead, sign)
         kind = kind_of(key)
-        if (
-            kind is None
-            or (sign == " on " and kind != BIRTH_DATE)
-            or (sign == "] =" and "[" in key)
-        ):
+        if kind is None or (sign == " on " and kind != BIRTH_DATE):
             continue
-        if sign == ">" and not lead.removesuffix(key).endswith(("<", ":")):
+        if is_bare := kind in _BARE:
+            if key.lower() in ("first", "last") and not _has_both_parts(text, key_end):
+                continue
+            kind = _BARE[kind]
+        place = field.start("value")
+        if not text.startswith(('"', "'"), place) and (inner := record_at(text, place)):
+            hits += _in_parts(text, inner, kind, is_bare)
             continue
-        if sign.endswith("|") and lead.rpartition("\n")[2].strip("|* ") != key.strip():
-            continue
-        if key.lower() in ("first", "last") and not _has_both_parts(text, key_end):
-            continue
-        is_bare = kind in _BARE
-        kind = _BARE.get(kind, kind)
-        if inner := record_at(text, field.end()):
-            yield from _in_parts(text, inner, kind, is_bare)
-            continue
-        for start, end in _values(text, field.end(), kind, sign):
+        for start, end in _values(text, place, kind, sign):
             value = text[start:end]
             if is_bare and not (
                 _could_be_a_persons(value, kind) and whose.is_personal(key_end, kind == NAME)
             ):
                 break
             for begin, stop in _spans(value, kind):
-                yield start + begin, start + stop, kind
+                hits.append((start + begin, start + stop, kind))
+    return hits
 
 
 def _has_both_parts(text: str, place: int) -> bool:
@@ -172,23 +169,29 @@ def _has_both_parts(text: str, place: int) -> bool:
 
 def _fields(text: str) -> list[re.Match[str]]:
     """The places where a stem leads on to a sign, in order."""
-    stems = [(keys.STEMS[place], _AFTER_STEM) for place in matching(text, *keys.STEMS)]
+    patterns = [_FIELDS[place] for place in matching(text, keys.STEMS)]
     if not text.isascii():
-        stems.append((f"[{keys.CHINESE_STEMS}]", _AFTER_CHINESE_STEM))
+        patterns.append(_CHINESE_FIELD)
     by_end = {}
-    for stem, rest in stems:
-        field_at = compiled(rest).match
-        for found in compiled(stem).finditer(text):
-            if field := field_at(text, found.end()):
-                by_end[field.end()] = field
+    for pattern in patterns:
+        for field in compiled(pattern).finditer(text):
+            by_end[field.start("value")] = field
     return [by_end[end] for end in sorted(by_end)]
 
 
 @lru_cache(maxsize=1024)
-def _key_at_end(lead: str, has_spaces: bool) -> str:
-    backwards = r"(?:[\w -]|(?<=\w)[.'](?=\w))*" if has_spaces else r"[\w.\[-]*"
-    key = compiled(backwards).match(lead[::-1])
-    return key[0][::-1] if key else ""
+def _key_at_end(lead: str, sign: str) -> str:
+    """The key between `lead` and `sign`. It is empty where the sign is there for another reason."""
+    backwards = r"[\w.\[-]*" if "=" in sign else r"(?:[\w -]|(?<=\w)[.'](?=\w))*"
+    found = compiled(backwards).match(lead[::-1])
+    key = found[0][::-1] if found else ""
+    if sign == "] =" and "[" in key:
+        return ""
+    if sign == ">" and not lead.removesuffix(key).endswith(("<", ":")):
+        return ""
+    if sign.endswith("|") and lead.rpartition("\n")[2].strip("|* ") != key.strip():
+        return ""
+    return key
 
 
 def lowered(text: str) -> str:

@@ -51,7 +51,7 @@ TRIGGER = spelled(
 _REACH_CHARS = 500
 _NESTED = r"\{[^{}]*+\}|\([^()]*+\)"
 _RECORD_ENDS = r"\n\s*\n|\n\s*(?:- (?![A-Z*])|\d+\. )"
-_KEY = r"""(\w[\w-]*+(?: [a-zA-Z]++){0,2}?)["'*]* ?[:=]"""
+_KEY = r"""\b(\w[\w-]*+(?: [a-zA-Z]++){0,2}?)["'*]* ?[:=]"""
 
 
 class _Record(NamedTuple):
@@ -124,9 +124,9 @@ def _record_around(text: str, key_end: int) -> _Record:
     *outside, head = compiled(rf"[{{(]|{_RECORD_ENDS}").split(before)
     tail = compiled(rf"[}})]|{_RECORD_ENDS}").split(after, 1)[0]
     if before.removesuffix(head).endswith(("{", "(")) and not compiled(r"\w:\s*\n").search(head):
-        parent = compiled(r"""(\w++)(?:["']? ?[:=][\s\[,]*+)?\Z""").search(outside[-1][-80:])
+        parent = compiled(r"""\b(\w++)(?:["']? ?[:=][\s\[,]*+)?\Z""").search(outside[-1][-80:])
         return _Record(head + tail, parent[1] if parent else "")
-    headings = compiled(r"(\w++):\s*\n").findall(f"{before}\n")
+    headings = compiled(r"\b(\w++):\s*\n").findall(f"{before}\n")
     return _Record(head + tail, headings[-1] if headings else "")
 
 

@@ -4,7 +4,7 @@ They share one pass over the runs of digits, as one run can only be one of them.
 """
 
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
 
 from turnscope.redaction.rules import cues
@@ -149,6 +149,7 @@ def _is_national_phone(written: str, digits: str) -> bool:
     return marked or not compiled(r"\d\d(?: \d\d)+").fullmatch(written)
 
 
+@lru_cache(maxsize=1024)
 def _classify(written: str, cue: str | None, in_path: bool) -> str | None:
     digits = written.translate(_NO_DIGITS)
     distinct = _distinct(written, digits, cue == cues.HARMLESS)
@@ -200,7 +201,7 @@ def _needs_a_cue(text: str, start: int, end: int) -> bool:
 
 def _may_have_cue(text: str, start: int, end: int) -> bool:
     """Much faster than reading the words, which few numbers need."""
-    return bool(matching(text[max(0, start - cues.REACH_CHARS) : end + 32], _CUES))
+    return bool(matching(text[max(0, start - cues.REACH_CHARS) : end + 32], (_CUES,)))
 
 
 _TAIL = r" \d\d?(?=:\d| ?[AaPp][Mm])| 24/7| \(\d{1,4}+(?!\)[ .-]?\d)"

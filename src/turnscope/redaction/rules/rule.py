@@ -11,7 +11,7 @@ Hit: TypeAlias = tuple[int, int, str]  # start, end and kind
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 # The hint of the rules that count digits, which would multiply the states of the first pass.
-DIGITS = r"(?:\d[ .\-/()]*){4}\d|[A-Za-z]\d\d[ -]?[A-Za-z]"
+DIGITS = r"(?:\d[ .\-/()]*){5}\d|[A-Za-z]\d\d[ -]?[A-Za-z]"
 
 
 class Rule(NamedTuple):
