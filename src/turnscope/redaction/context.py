@@ -9,7 +9,7 @@ from turnscope.redaction.escapes import Edit, Flattened, fold
 from turnscope.redaction.markers import Markers
 from turnscope.redaction.memory import Learned
 from turnscope.redaction.names import KeyNames
-from turnscope.redaction.people import keyed, keys, known, records
+from turnscope.redaction.people import introductions, keyed, keys, known, records
 from turnscope.redaction.people.spellings import name_words
 from turnscope.redaction.rules import Hit, columns, formats
 from turnscope.redaction.rules.rule import compiled
@@ -20,7 +20,8 @@ PIECES = "pieces"
 SIGNS = {
     "keys": (keys.HINT, keyed.KEY_TRIGGER),
     "bare keys": (keyed.BARE_TRIGGER, records.TRIGGER),
-    "introductions": (keyed.INTRODUCTION_TRIGGER,),
+    "flags": (keyed.FLAG_HINT, keyed.FLAG_TRIGGER),
+    "introductions": (introductions.TRIGGER,),
     "tables": (keyed.TABLE_HINT, keyed.TABLE_TRIGGER),
     "rows": (keyed.ROWS_HINT, keyed.ROWS_TRIGGER),
     "formats": (formats.HINT, formats.TRIGGER),
@@ -71,10 +72,10 @@ class ContextReader:
         view = fold(flat.text) if has_look_alikes else flat.text
         view = self._markers.blank(view) if plan.has_markers else view
         hits: list[Hit] = []
-        if "keys" in signs or "bare keys" in signs:
+        if not signs.isdisjoint(("keys", "bare keys", "flags")):
             hits += keyed.in_fields(view, self._kind_of)
         if "introductions" in signs:
-            hits += keyed.in_introductions(view)
+            hits += introductions.find(view)
         if "tables" in signs:
             hits += keyed.in_tables(view, self._kind_of, columns.cells)
         if "rows" in signs:

@@ -1,4 +1,4 @@
-"""Finds a person's details under their keys, in tables and in self-introductions."""
+"""Finds a person's details under their keys and in tables."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -18,10 +18,11 @@ _SIGN = (
     r"""|["']\]?["']?[,\s]\s*["']?(?:value|text|number)["']?[=:]"""  # a form's field
     r"""| value(?==")="""  # XML, as FHIR writes it
     r"""|["'],(?= ?["'][^"'\n]{1,80}["']\))"""  # a pair, as `dict.items()` prints it
+    r"|(?<=no)\.(?= \w{0,2}\d)|(?<=born) (?=\d)"
     r"| {1,30}\|(?=[^|\n]++(?:\| *)?(?:\n(?![|+ :]*-)|\Z))"  # a row of a table of two columns
 )
 _ESCAPED_SIGN = (
-    r"""(?:[\\"'*\]]* ?[:=：>]| is| on | value=| +\||[是为]"""
+    r"""(?:[\\"'*\]]* ?[:=：>]| is| on |\. | \d| value=| +\||[是为]"""
     r"""|\\*["'][\]\\"',\s]+(?:value|text|number|[A-Z\d]))"""
 )
 _FIELD = (
@@ -32,34 +33,28 @@ _FIELD = (
 # They look ahead, as a sign can hold another key: <name firstName="Ann">.
 _FIELDS = [rf"{stem}(?=\w{{0,24}}+{_FIELD})" for stem in keys.STEMS]
 _CHINESE_FIELD = rf"[{keys.CHINESE_STEMS}](?=\w{{0,8}}?{_FIELD})"  # the sign can be a letter too
+# On a command line, or in a list of arguments.
+_FLAG = r"""--[a-z][\w-]{1,40}+(?=(?P<sign> |["'],(?= ?["'])) ?(?!["']?-)(?P<value>(?<!  )))"""
 # Under these keys is an id as often as a name.
-_ROLE = (
+ROLE = (
     "(?i:customer|passenger|patient|guest|recipient|contact|employee|holder|owner|requester"
-    "|applicant|beneficiary|buyer|(?:user|sender|owner)_?name)"
+    "|applicant|beneficiary|buyer|travell?er|interviewer|next.?of.?kin"
+    "|(?:user|sender|owner|caller|manager)_?name)"
 )
 _NAME_OR_ID = "name or id"
-_FHIR_PATIENT = r"""Patient/[\w.-]+["'],\s*["']display"""
-_INTRODUCTION = (
-    r"(?:[Mm]y name(?: is|'s|’s)|MY NAME IS|(?P<weak>\bI(?: am|'m|’m))) |我(?:的名字)?叫"
-    rf"""|(?P<role>(?:{_ROLE}|{_FHIR_PATIENT})["']: ?["'])|--(?:first|last|full)-name ["']?"""
-    r"|[旅乘]客[:：] ?(?=\w{2,4}[，,] ?\w{2,6}[:：])"  # among fields, and not as a speaker
-)
 
 KEY_TRIGGER = rf"(?i:{keys.KEY_TRIGGER}){_ESCAPED_SIGN}"
-INTRODUCTION_TRIGGER = (
-    r"(?i:my name(?: is|\\*'s|’s))|我(?:的名字)?叫|[旅乘]客[:：]|(?:st|ll)-name "
-    r"|I(?: am|\\*'m|’m) [A-Z][a-z]+ [A-Z]"
-    rf"""|(?:{_ROLE}|display)\\*["']: ?\\*["'][A-Z][a-z]+ [A-Z]"""
-)
+FLAG_HINT = "--[a-z]"
+FLAG_TRIGGER = rf"""--[\w-]*(?i:{keys.KEY_TRIGGER}|name|address)[ "'\\]"""
 BARE_TRIGGER = rf"""(?i:{keys.BARE_TRIGGER})[\\"'*]* ?[:=：>]"""
 TABLE_HINT = (
-    r"(?i:name|dob|birth|address|street|passport|number|ssn|customer|,last|姓名)"
-    r'\\*"? ?(?:[|\t]|[,;]\S|\r?\n|\\[nt])|_name, \w'
+    r"(?i:name|dob|birth|born|address|street|passport|number|ssn|customer|patient|,last|姓名)"
+    r'\\*"?(?: *[|\t]| ?[,;]\S| ?\r?\n| ?\\[nt])|_name, \w'
 )
 TABLE_TRIGGER = (
-    rf'(?:^|[,;\t\n"]|\| ?|\\[nt])(?i:{keys.KEY_TRIGGER}|{records.COLUMN_TRIGGER})'
+    rf'(?:^|[,;\t\n"_\p{{Han}}]|\| *|\\[nt])(?i:{keys.KEY_TRIGGER}|{records.COLUMN_TRIGGER})'
     r'(?: *[|\t]|\r?\n|\\[nrt]|[,;][\pL_]|\\*",\\*")'
-    rf"""| (?i:{keys.KEY_TRIGGER}) ?(?:\||\n|\\n)|_name, \w+[,\n\\]"""
+    rf"""| (?i:{keys.KEY_TRIGGER}) *(?:\||\n|\\n)|_name, \w+[,\n\\]"""
 )
 # Headings in brackets, or lined up with spaces.
 _NEXT_HEADING = r"""(?:\\*["'][,\]]|, \w+[,)]|\)|  | \w+_\w|\n|\\n)"""
@@ -74,10 +69,10 @@ _QUOTED = (
     r"""|'(?![\s,:)\]}])((?:[^'"\n]|(?<=\w)'(?=\w)){1,200}+)(?:'|\Z))"""
 )
 _CAPITALISED = r"(?![a-z])[^\W\d_]++(?:['’-](?!s\b)[^\W\d_]++)*+(?![\w(\[=@]|\.\w)"
-_CHINESE = "[\u4e00-\u9fff]"
-_UNQUOTED = {
+CHINESE = "[\u4e00-\u9fff]"
+UNQUOTED = {
     NAME: (
-        rf"{_CHINESE}{{1,4}}+(?!{_CHINESE})|(?!{_CHINESE}){_CAPITALISED}"
+        rf"{CHINESE}{{1,4}}+(?!{CHINESE})|(?!{CHINESE}){_CAPITALISED}"
         rf"(?:(?:(?<=\b[A-Z])\.|(?<=\b[DM][rs])\.)?"
         rf" (?:(?:van|von|de|der|da|bin) ){{0,2}}{_CAPITALISED}){{0,3}}"
     ),
@@ -87,8 +82,11 @@ _UNQUOTED = {
         rf"(?P<value>{DATE}|\d\d?/\d\d?/\d\d\b|\d{{4,8}}\b)"
     ),
 }
-_NUMBER = r"(?:[A-Z]{1,5}[ -]?)?\d(?:[A-Za-z\d]|[ .-](?=\d)|[ -](?=[A-Z]\b))++(?![(_])"
-_LOWER_CASE_NAME = r"[a-z]{2,}+(?: [a-z]{2,}+)?(?=\r?\n|\Z|[&<]|[,.!](?: |\Z)| and )"
+_NUMBER = r"(?:[A-Z]{1,6}[ -]?)?\d(?:[A-Za-z\d]|[ .-](?=\d)|[ -](?=[A-Z]\b))++(?![(_])"
+LOWER_CASE_NAME = r"[a-z]{2,}+(?: [a-z]{2,}+)?(?=\r?\n|\Z|[&<]|[,.!](?: |\Z)| and )"
+_METAVARIABLE = r"[A-Z_]+\b"
+# Rates of tax, for a product or for pay, that go by the key of a person's number.
+_TAX_CLASS = r"txcd_\d+|[A-Z]0{7}|[CS]?\d{3,4}[LMNT]"
 _DATES = ("date", "ISODate", "Timestamp")
 _BARE = {BARE_NAME: NAME, BARE_ADDRESS: STREET}
 # The parts of a value that is itself a record, as in {"name": {"first": …}}.
@@ -117,15 +115,8 @@ NO_PERSON = frozenset((
     "undefined", "unknown", "user", "value", "varchar", "what", "with", "wrong", "your",
 ))  # fmt: skip
 _ORGANISATION = r"(?i:\b(?:inc|llc|ltd|gmbh|corp|corporation|company|institute|university)\b)|公司"
-_IN_CODE = r"[_/@=*]|\w\.\w\w|\A\d|(?:[A-Z][a-z]{3,}){3}|[a-z](?:Id|Name|String|Type)\Z"
-_SURNAMES = (
-    "王李张刘陈杨黄赵吴周徐孙马朱胡郭何高林罗郑梁谢宋唐许韩冯邓曹彭曾肖田董袁潘于蒋蔡余杜叶程苏魏吕丁任沈姚卢"
-    "姜崔钟谭陆汪范金石廖贾夏韦付方白邹孟熊秦邱江尹薛闫段雷侯龙史陶黎贺顾毛郝龚邵万钱严覃武戴莫孔向汤小"
-    "張劉陳楊黃趙吳孫馬羅鄭謝許韓馮鄧葉蘇呂"
-)
-_CHINESE_NAME = (
-    rf"(?:欧阳|司马|诸葛|上官|皇甫|慕容|[{_SURNAMES}]){_CHINESE}"
-    rf"(?:(?![想是的要来今在我请有和住手电身了啊呀]){_CHINESE})?"
+_IN_CODE = (
+    r"[_@=*]|/(?![A-Z]{2})|\w\.\w\w|\A\d|(?:[A-Z][a-z]{3,}){3}|[a-z](?:Id|Name|String|Type)\Z"
 )
 
 
@@ -154,7 +145,7 @@ def in_fields(text: str, kind_of: Callable[[str], str | None]) -> list[Hit]:
         for start, end in _values(text, place, kind, sign):
             value = text[start:end]
             if is_bare and not (
-                _could_be_a_persons(value, kind) and whose.is_personal(key_end, kind == NAME)
+                _could_be_a_persons(value, kind) and whose.is_personal(key, key_end, kind == NAME)
             ):
                 break
             for begin, stop in _spans(value, kind):
@@ -172,6 +163,8 @@ def _fields(text: str) -> list[re.Match[str]]:
     patterns = [_FIELDS[place] for place in matching(text, keys.STEMS)]
     if not text.isascii():
         patterns.append(_CHINESE_FIELD)
+    if "--" in text:
+        patterns.append(_FLAG)
     by_end = {}
     for pattern in patterns:
         for field in compiled(pattern).finditer(text):
@@ -182,7 +175,7 @@ def _fields(text: str) -> list[re.Match[str]]:
 @lru_cache(maxsize=1024)
 def _key_at_end(lead: str, sign: str) -> str:
     """The key between `lead` and `sign`. It is empty where the sign is there for another reason."""
-    backwards = r"[\w.\[-]*" if "=" in sign else r"(?:[\w -]|(?<=\w)[.'](?=\w))*"
+    backwards = r"[\w.\[-]*" if "=" in sign or sign == " " else r"(?:[\w -]|(?<=\w)[.'](?=\w))*"
     found = compiled(backwards).match(lead[::-1])
     key = found[0][::-1] if found else ""
     if sign == "] =" and "[" in key:
@@ -204,7 +197,7 @@ def _in_parts(text: str, record: re.Match[str], kind: str, is_bare: bool) -> Ite
     part = compiled(rf"""["'<\s({{,](?i:{parts})(?P<sign>["']?:|=|>| value=) ?""")
     for field in part.finditer(text, *record.span()):
         for start, end in _values(text, field.end(), kind, field["sign"]):
-            yield from _hits(text[start:end], start, kind)
+            yield from hits_in(text[start:end], start, kind)
 
 
 def _values(text: str, start: int, kind: str, sign: str) -> Iterator[tuple[int, int]]:
@@ -221,22 +214,24 @@ def _values(text: str, start: int, kind: str, sign: str) -> Iterator[tuple[int, 
         # In JSON, only a whole number can be swapped for a marker.
         if number := compiled(r"\d++(?=\s{0,40}[,}])").match(text, start):
             yield number.span()
+    elif sign == " " and (kind == STREET or compiled(_METAVARIABLE).match(text, start)):
+        return  # after a flag, a street is quoted
     elif sign != " =":  # which is followed by code
         start += 2 * text.startswith("**", start)
-        if found := compiled(_UNQUOTED.get(kind, _NUMBER)).match(text, start):
+        if found := compiled(UNQUOTED.get(kind, _NUMBER)).match(text, start):
             span = found.span(found.lastgroup or 0)
             is_type = compiled(r" [=|] (?:[\"']|None)").match(text, span[1])
             if not is_type and not (kind == NAME and describes(text, start)):
-                yield _until_other_words(text, *span) if kind == NAME else span
+                yield until_other_words(text, *span) if kind == NAME else span
         elif kind == NAME and (
             sign != "=" or compiled(r"[?&]\w+=\Z").search(text, max(0, start - 24), start)
         ):
-            lower_case = compiled(_LOWER_CASE_NAME).match(text, start)
+            lower_case = compiled(LOWER_CASE_NAME).match(text, start)
             if lower_case and sign != " is ":
                 yield lower_case.span()
 
 
-def _until_other_words(text: str, start: int, end: int) -> tuple[int, int]:
+def until_other_words(text: str, start: int, end: int) -> tuple[int, int]:
     """In "Ann Lee Date of birth", the name ends before the next label."""
     words = takewhile(
         lambda word: (
@@ -252,14 +247,14 @@ def _could_be_a_persons(value: str, kind: str) -> bool:
     if kind == STREET:  # and not an address on a network
         return (
             compiled(
-                rf"(?s)(?=.*(?:\d|(?i:street|road|lane)))(?!.*(?:@|://)).*(?:\w \w|{_CHINESE})"
+                rf"(?s)(?=.*(?:\d|(?i:street|road|lane)))(?!.*(?:@|://)).*(?:\w \w|{CHINESE})"
             ).match(value)
             is not None
         )
     return not value[:1].islower() and not records.is_a_firms(value)
 
 
-def _hits(value: str, start: int, kind: str) -> Iterator[Hit]:
+def hits_in(value: str, start: int, kind: str) -> Iterator[Hit]:
     for begin, end in _spans(value, kind):
         yield start + begin, start + end, kind
 
@@ -272,6 +267,8 @@ def _spans(value: str, kind: str) -> list[tuple[int, int]]:
     has_digit = compiled(r"\d").search(value) is not None
     if kind == "account" and sum(map(str.isdigit, value)) < 4:
         return []  # a login, which has the same key in Chinese
+    if kind == "id_number" and compiled(_TAX_CLASS).fullmatch(value):
+        return []
     if kind not in (NAME, STREET):
         is_long_enough = kind == BIRTH_DATE or len(value) >= 4
         return [(0, len(value))] if has_digit and is_long_enough and value.count(" ") < 6 else []
@@ -289,27 +286,7 @@ def _spans(value: str, kind: str) -> list[tuple[int, int]]:
     )
 
 
-def in_introductions(text: str) -> Iterator[Hit]:
-    """Yield the names in "my name is…" and "我叫…"."""
-    for lead in compiled(_INTRODUCTION).finditer(text):
-        start = lead.end() + 2 * text.startswith("**", lead.end())
-        is_weak = lead["weak"] or lead["role"]
-        name = compiled(_CHINESE_NAME).match(text, start)
-        if not name and not compiled(_CHINESE).match(text, start):
-            name = compiled(_UNQUOTED[NAME]).match(text, start)
-        if not name and not is_weak:
-            name = compiled(_LOWER_CASE_NAME).match(text, start)
-            if name and compiled(r"(?:ed|ing|ly|elt)\b").search(name[0]):
-                continue  # my name is misspelled
-        if name:
-            start, end = _until_other_words(text, *name.span())
-            value = text[start:end]
-            # "I am" leads to much else, so there it takes a first and a last name.
-            if not is_weak or _is_a_full_name(value):
-                yield from _hits(value, start, NAME)
-
-
-def _is_a_full_name(value: str) -> bool:
+def is_a_full_name(value: str) -> bool:
     return " " in value and value.istitle() and _could_be_a_persons(value, NAME)
 
 
@@ -322,16 +299,16 @@ def in_tables(
         found = [kind_of(heading) if len(heading) <= 32 else None for heading in headings]
         if records.verdict_on(tuple(headings), True):
             found = [_BARE.get(it or "", it) for it in found]
-        elif any(map(compiled(_ROLE).fullmatch, headings)):
+        elif any(map(compiled(ROLE).fullmatch, headings)):
             found = [STREET if it == BARE_ADDRESS else it for it in found]
         return [
-            _NAME_OR_ID if compiled(_ROLE).fullmatch(heading) else None if kind in _BARE else kind
+            _NAME_OR_ID if compiled(ROLE).fullmatch(heading) else None if kind in _BARE else kind
             for heading, kind in zip(headings, found, strict=True)
         ]
 
     for cells in forms:
         for start, end, kind in cells(text, kinds):
             if kind != _NAME_OR_ID:
-                yield from _hits(text[start:end], start, kind)
-            elif _is_a_full_name(text[start:end]):
-                yield from _hits(text[start:end], start, NAME)
+                yield from hits_in(text[start:end], start, kind)
+            elif is_a_full_name(text[start:end]):
+                yield from hits_in(text[start:end], start, NAME)

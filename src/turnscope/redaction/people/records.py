@@ -10,7 +10,7 @@ from turnscope.redaction.rules.rule import compiled
 # What a person has and a product or a firm does not, and the other way round.
 _PERSONAL = (
     r"e_mail(?:_address)?|mail|dob|date_of_birth|birth_(?:date|day)|gender|ssn|passport(?:_\w+)?"
-    r"|nationality|(?:first|last|full)_name|job_title|姓|\w*姓名|名字|邮箱|性别|生日|出生日期|身份证(?:号码?)?|年龄"
+    r"|nationality|(?:first|last|full|given)_name|job_title|姓|\w*姓名|名字|邮箱|性别|生日|出生日期|身份证(?:号码?)?|年龄"
 )
 _LIKELY_PERSONAL = (
     r"(?:tele)?phone(?:_number)?|mobile|age|sub|(?:customer|patient|passenger|employee|member|user)_id"
@@ -23,7 +23,8 @@ _IMPERSONAL = (
 )
 _PEOPLE = (
     rf"(?:{ROLES}|user|owner|author|profile|sender|shipping|billing|client|manager|assignee|reporter"
-    r"|attendee|participant|payer|shopper)s?|people|(?:客户|用户|乘客|患者)(?:信息)?"
+    r"|attendee|participant|shopper|dependent|cdtr|dbtr)s?|people"
+    "|(?:客户|用户|乘客|患者)(?:信息)?"
 )
 _BUSINESSES = (
     r"(?:hotel|restaurant|store|shop|venue|merchant|vendor|supplier|clinic|office|airline|place"
@@ -35,11 +36,11 @@ _TRADE = (
     r"|kitchen|deli|sushi|bar|pub|inn|bank|team|support|group|store|shop|market|supplies|books"
     r"|hardware|electronics|motors|garage|repairs?|salon|studio|gym|pharmacy|clinic|dental"
     r"|hospital|cent(?:er|re)|library|museum|school|services?|developers|bot|agent|assistant"
-    r"|plan|co|inc|llc|ltd|gmbh|corp|company)\b)"
-    r"|\AThe |['’]s\b|[&\d_/@]|店|银行|公司|餐厅|医院|超市"
+    r"|department|sales|marketing|engineering|office|desk|plan|co|inc|llc|ltd|gmbh|corp|company)\b)"
+    r"|\AThe |['’]s\b|[&\d_@]|/(?![A-Z]{2})|店|银行|公司|餐厅|医院|超市"
 )
 
-COLUMN_TRIGGER = spelled(f"{_PERSONAL}|phone|mobile|customer")
+COLUMN_TRIGGER = spelled(f"{_PERSONAL}|phone|mobile|customer|patient|passenger|guest")
 # "page" and "language" are everywhere.
 _LIKELY_HINT = _LIKELY_PERSONAL.replace("|age|", r"|(?:^|\W|\\[nt])age|")
 TRIGGER = spelled(
@@ -66,10 +67,14 @@ class Records:
         self._text = text
         self._verdicts: dict[tuple[str, ...], bool] = {}  # by the keys of those that were judged
 
-    def is_personal(self, key_end: int, is_name: bool) -> bool:
+    def is_personal(self, key: str, key_end: int, is_name: bool) -> bool:
         """Judge the record that has this key. In a list, one record tells of the others."""
         fields, parent = _record_around(self._text, key_end)
+        if key.startswith("--"):
+            fields = compiled(r"--([\w-]++) ").sub(r", \1=", fields)
         keys = tuple(compiled(_KEY).findall(fields))
+        if owner := words_of(key).rpartition("_")[0]:  # `client_email` tells of `client_name`
+            keys = tuple(words_of(it).removeprefix(f"{owner}_") for it in keys)
         verdict = verdict_on(keys, is_name)
         if verdict is None:
             is_mailbox = compiled(r"address\W+\S+@").search(fields) is not None
@@ -112,6 +117,10 @@ def verdict_on(keys: tuple[str, ...], is_name: bool) -> bool | None:
 def _record_around(text: str, key_end: int) -> _Record:
     before = text[max(0, key_end - _REACH_CHARS) : key_end]
     after = text[key_end : key_end + _REACH_CHARS]
+    if tag := compiled(r"""<(?:\w+:)?(\w++)(?:\s++[\w:-]++="[^"<>]*+")*+\s++\w++\Z""").search(
+        before
+    ):
+        return _Record(tag[0] + after.partition(">")[0], tag[1])  # an element's attributes
     if after.startswith(">"):
         before, _, key = before.rpartition("<")
         before, after = _in_braces(before), _in_braces(f"<{key}{after}")
