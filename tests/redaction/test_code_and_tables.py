@@ -12,6 +12,12 @@ from turnscope.settings import Settings
 redact = Redactor(b"key", Settings()).text
 
 SPARED = [
+    '{"access_token": {"location": "query", "enum": ["v1beta", "v2"]}}', "GPG_ERR_NO_SECRET = 1776",
+    '{"sshKeys": [{"name": "laptop-2024"}]}', '{"cvc": "collocational verb construction"}',
+    '{"test:cookies": "borp -p test/cookie.js"}', "#define DISABLE_BEARER 0x4102",
+    'The commands identified by "code" are run.', "perldoc -u Some::Module", "[ <secret>, ... ]",
+    "{'5730542': {'en': 'Movil'}, '5730543': {}}", "WITH TILDE;0069 0307 0303",
+    "Chrome/18.0.1025.166 Mobile Safari",
     "type token uint16\n", "\tCookie int64\n\tSize int64", "var tokenString = map[int]string{",
     "  auth: url.user || url.name\n", 'self.token = token or read("A")',
     'headers={"Authorization": "Bearer ..."}', "db://<user>:<password>@<host>",
@@ -63,6 +69,7 @@ SPARED = [
 ]  # fmt: skip
 # What is masked stands between « and ».
 MASKED = [
+    "create user ann identified by '«walrus»'", "grant x to 'a'@'%' identified by '«walrus»'",
     '{"name_first": "«Orla»", "cust_name": "«Quill»", "birth_dt": "«1980-02-03»"}',
     "# the DNS server is «9.9.9.9»",
     '{"customer": "«Orla» «Quill»", "total": 3}',

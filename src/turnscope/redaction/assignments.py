@@ -165,7 +165,7 @@ def _is_source(
     if _is_tag(match):
         # With no closing tag it stands for a value, as in `<user>:<password>@<host>`.
         is_closed = compiled(r"\s*+(?:</|\Z)").match(text, start + len(value))
-        return is_template(value) or (not is_closed and text[match.end()] in " @:/[]>(\\")
+        return is_template(value) or (not is_closed and text[match.end()] in " @:/[]>()\\,\"'`|")
     if skip := secret_part(value):
         return is_template(value[skip:]) or bool(compiled(_ORDINARY_WORD).fullmatch(value, skip))
     # A passphrase can be a sentence too, but it neither ends like one nor speaks of passwords.

@@ -38,7 +38,8 @@ _OPERATION = r"(?i:get|list|create|delete|generate|revoke|describe)[A-Z_]|(?:[A-
 _DESCRIPTIONS = frozenset((
     "type", "title", "description", "format", "pattern", "minLength", "maxLength", "minimum",
     "maximum", "required", "$ref", "properties", "in", "scheme", "expires_in", "scope",
-    "token_type",
+    "token_type", "name", "location", "enum", "enumDescriptions", "httpMethod", "path", "flatPath",
+    "parameterOrder", "scopes",
 ))  # fmt: skip
 # Keys that say nothing without the one above them, as in {"phone": {"number": ...}}.
 _VAGUE = frozenset(("number", "value", "national", "raw", "primary", "home", "work"))

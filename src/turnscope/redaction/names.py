@@ -48,6 +48,7 @@ _OTHER_TOKENS = (
 )
 _HARMLESS = (
     rf"(?:^|_)(?:{_OTHER_TOKENS})_?token$|^(?:has|is|use|needs|requires?)_"
+    r"|(?:^|_)(?:err|redact)_|(?:^|_)no_(?:pass|secret|token|auth|cred)[a-z]*$"
     r"|(?:^|_)(?:boarding|season|day|first|second|last|single|forward|backward|render|may|on)_pass$"
 )
 _TOKEN_OWNERS = "access|refresh|auth|api|bearer|session|secret|private|security|bot"
@@ -74,7 +75,7 @@ _STAND_IN = (
     r"|\$\{\w+\}|\$[A-Z]+_[A-Z_]+|\$[a-z]+_[a-z_]+|\$\(.*"
     r"|\{\{[\w. ]+\}\}|os\.environ/\w+|<[a-z_ -]+>(?::<\w+>)?"
     r"|(?i:x-[a-z-]+\d?(?:-[a-z]+)*|api-key|authorization|true|false|not-needed)|%[sv]|(?:\.[a-z_]+){2,}|(?:path/to|\.{1,2}|/etc)/.*|(?:arn:aws|file):.*|[A-Z][a-z]+=|(?:github\.com|golang\.org)/.*"
-    r"|--[a-z][\w=-]+|.* \| None"
+    r"|[a-z]+ --?[a-z]+ .*|[a-z]{2,8}\.(?:cookies?|tokens?)|--[a-z][\w=-]+|.* \| None"
 )
 _NOT_A_WORD = r"[bcdfgjkmpqvwxz]{3}|[^aeiouy]{5}|q[^u]|^[^aeiouy]{4,}$|.{15}"
 
@@ -147,6 +148,8 @@ def is_secret_value(name: str, value: str, secrecy: Secrecy) -> bool:
     # People choose any text at all as a password.
     is_example = not is_password(name) and compiled(_STAND_IN).fullmatch(value, secret_part(value))
     if is_example or _is_a_name(name, value):
+        return False
+    if name[-3:].lower() in ("cvv", "cvc") and not any(map(str.isdigit, value)):
         return False
     if secrecy == Secrecy.SECRET:
         return bool(value.strip())

@@ -93,7 +93,7 @@ def _private_keys(text: str) -> Iterator[Hit]:
 
 
 def _schemes(text: str) -> Iterator[Hit]:
-    pattern = r"(?i:bearer|(basic)) {1,4}([A-Za-z0-9_~+/-]++(?:\.[A-Za-z0-9_~+/-]++)*+=*+)"
+    pattern = r"(?i:(?<!_)bearer|(basic)) {1,4}([A-Za-z0-9_~+/-]++(?:\.[A-Za-z0-9_~+/-]++)*+=*+)"
     for match in compiled(pattern).finditer(text):
         if _is_login(match[2]) if match[1] else _is_token(match[2]):
             yield *match.span(2), "secret"
@@ -132,7 +132,7 @@ _IN_URLS_AND_COMMANDS = (
     ("[?&](?:key|appid|code)=", r"[?&](?:key|appid|code)=([\w%+/=.-]{20,}+)"),
     (
         r"\s(?:-u|--user)[ =]\S+:",
-        r"""\s(?:-u|--user)[ =]["']?[\w.@-]{1,64}+:(?!\d+\s)([^\s"']++)""",
+        r"""\s(?:-u|--user)[ =]["']?[\w.@-]{1,64}+:(?!\d+\s|:[A-Z])([^\s"']++)""",
     ),
     (
         r"(?:mysql\w*|mariadb|sshpass|docker login|redis-cli) ",
@@ -169,7 +169,11 @@ _IN_URLS_AND_COMMANDS = (
         "LS0tLS1CRUdJTiB",
         r"(LS0tLS1CRUdJTiB(?:SU0EgUFJJ|QUklWQVRF|FQyBQUklW|PUEVOU1NI|FTkNSWVBU)[A-Za-z0-9+/=]*+)",
     ),
-    ("(?i:identified by) ", r"""(?i:identified by) ["']([^"'\n]++)"""),
+    (
+        "(?i:identified by) ",
+        r"""(?:IDENTIFIED|(?i:(?:\b(?:user|role|to) \S{1,80}+|['"`])\s{1,40}+identified))"""
+        r""" (?i:by) ["']([^"'\n]++)""",
+    ),
 )
 # OPENAI_KEY names a secret and CACHE_KEY does not, so the value has to look random.
 _KEY_VARIABLE = (

@@ -76,7 +76,9 @@ _PAYING = ("total", "amount", "price", "cost", "balance", "金额")
 _UNSPACED_FROM = "\u0e00"
 REACH_CHARS = 64
 # The end of another value, whose cues are its own, or of a file's name.
-_BREAK = r"""[0-9](?:[0-9]{4,}|(?:\.[0-9]{1,3}){3})|\x1a+|["'],|[./](?:txt|cc)\b|arn:aws:[\w-]+"""
+_BREAK = (
+    r"""[0-9](?:[0-9]{4,}|(?:\.[0-9]{1,3}){3})|\x1a+|["'][,}]|[./](?:txt|cc)\b|arn:aws:[\w-]+"""
+)
 _ASCII_WORD = rf"(?:iP|[A-Z])?[a-z]+|[A-Z]+(?![a-z])|{_BREAK}"
 
 

@@ -33,7 +33,7 @@ _YEAR, _DAY = r"(?:1[89]|20)\d\d", r"[0-3]?\d"
 _NOT_A_PHONE = (
     rf"{_YEAR}([-/. ])[01]?\d\1{_DAY}(?:[ -].*)?|{_DAY}([-/. ]){_DAY}\2{_YEAR}(?:[ -].*)?"  # dates
     rf"|{_DAY}([-/.]){_DAY}\3\d\d(?: .*)?|{_YEAR}(?:[-/ ]+{_YEAR})+|{_BIRTH}(?:[- ]\d+)?"
-    rf"|{_DAY} +{_YEAR}"  # after a month's name
+    rf"|{_DAY} +{_YEAR}|[1-9]\d*\.0(?:\.\d+)+"  # after a month's name, and a version
     r"|(?:[1-9]\d*|0)\.\d+|[1-9]\d{0,2}(?:[ .]\d{3})*[ .]000|[1-9][\d ]*\.\d\d?"  # amounts
     r"|(?:[1-9]\d*|0)\.\d+(?: ?[-/] ?| +\(?)\d+(?:\.\d+)?\)?|[1-9]\d*00 ?- ?\d+00"  # ranges
 )
@@ -303,7 +303,7 @@ _COMPUTED = (
     rf"|0\d(?:0\d|1[0-2])\.\d{{4}}|\d{{4}}-{_YEAR}"
     # Bits, a fraction and more, many small numbers, a signed constant, padding, code points.
     r"|[01]+|0\.\d+ .*|(?=.*\d\d)(?:\d\d? ){2,}\d \d.*"
-    r"|\+ ?(?:1\d{7,8}|9+)|0\d{3} 0\d{3}"
+    r"|\+ ?(?:1\d{7,8}|9+)|0\d{3}(?: 0\d{3})+"
     # A measurement, a count and a round number, filler.
     r"|[1-9]\d*\.\d{3} \d{3,4}|[1-9]\d+ \d{3,}0000|[0-2](?:\.\d+){6,}|012345678|00-00-.*"
 )
