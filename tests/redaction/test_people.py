@@ -91,7 +91,7 @@ HARMLESS = [
     '{"range": {"first": "Monday", "last": "Friday"}, "user_id": 1, "sku": 2}', "客户：谢谢",
     '{"user_id": "u1", "first": "Economy"}', '{"用户名": "zw2024"}',
     "| Surname | City |\n|--|--|\n",
-    "Full Name: National Institute of Health",
+    "Full Name: National Institute of Health", "known[prefix + fullname] = mod\n",
     "我是客服", "我是顾客，", "我是白金会员。", "我是程序员", "我是江苏人", "我是高中生",
     "我是小助手", "我是王经理的助理", "我是周五下的单", "我是Plus会员",
     "cn: Domain Admins\nobjectClass: group\n", '{"sn": "C02XK1", "user_id": "u1"}',

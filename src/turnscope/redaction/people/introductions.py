@@ -7,21 +7,10 @@ from turnscope.redaction.people.keyed import CHINESE, ROLE, hits_in
 from turnscope.redaction.people.keys import NAME, STREET
 from turnscope.redaction.rules.rule import Hit, compiled
 
-_FHIR_PATIENT = r"""Patient/[\w.-]+["'],\s*["']display"""
-_GREETING = r"(?:[Hh]i|[Hh]ello)[,!.]? [Tt]his is"
+_GREETING = r"H(?:i|ello)[,!.]? [Tt]his is"
 _HEADER = "From|To|Cc"
 _FULL_NAME = "[A-Z][a-z]+ [A-Z]"
 _LIVES = "(?:I|[Ww]e) live at |我住在?|[寄送]到"
-_LEAD = (
-    r"(?:[Mm]y name(?: is|'s|’s)|MY NAME IS) |我(?:的名字)?叫"
-    r"|[旅乘]客[:：] ?(?=\w{2,4}[，,] ?\w{2,6}[:：])"  # among fields, and not as a speaker
-    # These lead to much else, so they take a first and a last name.
-    rf"|(?P<weak>(?:\bI(?: am|'m|’m)|{_GREETING}) "
-    rf"""|(?:{ROLE}|{_FHIR_PATIENT})(?:["']?: ?|=)["']"""
-    rf"|{ROLE}(?:\*\*)?:(?:\*\*)? (?=(?:[A-Z][\w'-]*+ ?){{2,4}}+(?:[(<,.\r\n]|\Z))"
-    rf"""|\b(?:{_HEADER}): "?(?=[^\n<>]{{1,60}}+<))"""
-    rf"|(?P<i_am>我是|本人)|(?P<lives>{_LIVES})"
-)
 TRIGGER = (
     rf"(?i:my name(?: is|\\*'s|’s))|我(?:的名字)?叫|[旅乘]客[:：]|我是|本人|{_LIVES}"
     rf"""|(?:I(?: am|\\*'m|’m)|{_GREETING}) {_FULL_NAME}"""
@@ -31,6 +20,8 @@ TRIGGER = (
 
 # What a speaker says after a label such as "Customer:", in capitals as a name is.
 _SPEECH = r"(?:Hi|Hello|Hey|Dear|Good|Thanks?|Yes|Ok|Okay|Sorry|Bye)\b"
+_LABEL = rf"""(?:{ROLE}|\b(?P<header>{_HEADER}))["'*]*[:=][ "'*]*\Z"""
+_ONLY_CAPITALS = r"(?:[A-Z][\w'-]*+ ?){2,4}+(?:[(<,.\r\n]|\Z)"  # and no sentence
 _STREET = (
     rf"\d+[A-Za-z]?(?: [A-Z][a-z]+){{1,4}}|{CHINESE}{{2,24}}[路街道巷弄]\d+号[\d栋幢号楼单元室-]*"
 )
@@ -53,29 +44,64 @@ _ONLY_A_NAME = (
 
 def find(text: str) -> Iterator[Hit]:
     """`text` has no escapes left."""
-    for lead in compiled(_LEAD).finditer(text):
-        start = lead.end() + 2 * text.startswith("**", lead.end())
-        if lead["lives"]:
-            if street := compiled(_STREET).match(text, start):
-                yield from hits_in(street[0], start, STREET)
-        elif compiled(CHINESE).match(text, start):
-            name = compiled(_CHINESE_NAME).match(text, start)
-            is_doubtful = lead["i_am"] and not compiled(_ONLY_A_NAME).match(text, start)
-            if name and not (lead["weak"] or is_doubtful):
-                yield from hits_in(name[0], start, NAME)
-        elif not lead["i_am"]:
-            yield from hits_in(_spaced_name(text, start, bool(lead["weak"])), start, NAME)
+    for pattern, kind, read in _LEADS:
+        for lead in compiled(pattern).finditer(text):
+            start = lead.end() + 2 * text.startswith("**", lead.end())
+            yield from hits_in(read(text, start), start, kind)
 
 
-def _spaced_name(text: str, start: int, must_be_full: bool) -> str:
-    """The name at `start`, in a script that has spaces. It is empty if there is none."""
-    found = compiled(keyed.UNQUOTED[NAME]).match(text, start)
-    if not found:
-        found = compiled(keyed.LOWER_CASE_NAME).match(text, start)
-        if not found or compiled(r"(?:ed|ing|ly|elt)\b").search(found[0]):
-            return ""  # my name is misspelled
-    start, end = keyed.until_other_words(text, *found.span())
-    name = text[start:end]
-    if must_be_full and (compiled(_SPEECH).match(name) or not keyed.is_a_full_name(name)):
+def _any_name(text: str, start: int) -> str:
+    if compiled(CHINESE).match(text, start):
+        return _matched(_CHINESE_NAME, text, start)
+    lower_case = _matched(keyed.LOWER_CASE_NAME, text, start)
+    if compiled(r"(?:ed|ing|ly|elt)\b").search(lower_case):
+        return ""  # my name is misspelled
+    name = lower_case or _matched(keyed.UNQUOTED[NAME], text, start)
+    return text[start : keyed.until_other_words(text, start, start + len(name))[1]]
+
+
+def _full_name(text: str, start: int) -> str:
+    """For leads that go on to much else."""
+    name = _any_name(text, start)
+    return name if keyed.is_a_full_name(name) and not compiled(_SPEECH).match(name) else ""
+
+
+def _labelled_name(text: str, start: int) -> str:
+    label = compiled(_LABEL).search(text, max(0, start - 24), start)
+    if not label:
         return ""
-    return name
+    if label["header"]:
+        is_whole = bool(_matched(r"[^\n<>]{1,60}+<", text, start))  # an email address follows
+    else:
+        is_whole = text[start - 1] in "\"'" or bool(_matched(_ONLY_CAPITALS, text, start))
+    return _full_name(text, start) if is_whole else ""
+
+
+def _only_a_name(text: str, start: int) -> str:
+    return _matched(_ONLY_A_NAME, text, start) and _matched(_CHINESE_NAME, text, start)
+
+
+def _street(text: str, start: int) -> str:
+    return _matched(_STREET, text, start)
+
+
+def _matched(pattern: str, text: str, start: int) -> str:
+    match = compiled(pattern).match(text, start)
+    return match[0] if match else ""
+
+
+# Each pattern opens with fixed characters, which lets `re` skip the text between them.
+_LEADS = (
+    (r"y name(?<=[Mm]y name)(?: is|'s|’s) ", NAME, _any_name),
+    ("MY NAME IS ", NAME, _any_name),
+    ("我(?:的名字)?叫", NAME, _any_name),
+    # Among fields, and not as a speaker.
+    (r"客(?<=[旅乘]客)[:：] ?(?=\w{2,4}[，,] ?\w{2,6}[:：])", NAME, _any_name),
+    (r"I(?<!\wI)(?: am|'m|’m) ", NAME, _full_name),
+    (f"{_GREETING} ", NAME, _full_name),
+    (r"""Patient/[\w.-]+["'],\s*["']display["']: ?["']""", NAME, _full_name),
+    (r"""[:=](?:\*\*)? ?["']?(?=[^\W\d_a-z][\w'’.-]*+ [^\W\d_a-z])""", NAME, _labelled_name),
+    ("我是|本人", NAME, _only_a_name),
+    (r" live at (?:(?<=I live at )|(?<=[Ww]e live at ))", STREET, _street),
+    ("我住在?|寄到|送到", STREET, _street),
+)

@@ -216,7 +216,7 @@ def _values(text: str, start: int, kind: str, sign: str) -> Iterator[tuple[int, 
             yield number.span()
     elif sign == " " and (kind == STREET or compiled(_METAVARIABLE).match(text, start)):
         return  # after a flag, a street is quoted
-    elif sign != " =":  # which is followed by code
+    elif sign not in (" =", "] ="):  # which are followed by code
         start += 2 * text.startswith("**", start)
         if found := compiled(UNQUOTED.get(kind, _NUMBER)).match(text, start):
             span = found.span(found.lastgroup or 0)
