@@ -18,7 +18,7 @@ HOSTILE = (
     "1", "1 ", "1-", "1.", "a@", "@a.", "\\", "%25", '"', "[", "password=", "token: a ", "eyJ",
     "sk-", "://a:", "DE12 ", "a:", "/home/", "13812345678,", "-----BEGIN PRIVATE KEY-----",
     "first_name: A ", "data: a\n\n", "kind: Secret\ndata:\n", "password = a(", "my name is ",
-    '["first_name", "dob"], ', "   first_name  dob\n",
+    '["first_name", "dob"], ', "   first_name  dob\n", "--dob ", "Patient: A ", "我是张",
 )  # fmt: skip
 
 

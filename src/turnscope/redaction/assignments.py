@@ -58,6 +58,7 @@ _PLACEHOLDER = (
     r"|\((?:str|string)\).*|[*•.…_-]+|<[^<>]*>|\$?\{.*\}?|\$[A-Z_]+|%s|%\(\w+\)s|[|>][+-]?"
     r"|%s:%s|__[a-z_]+__|MY_?(?:API_?)?(?:TOKEN|KEY)\d?|REDACTED\w*|(?i:not[-_ ][a-z]{3,8}|unset)"
     r"|<[a-z]+|<\w+>@.*|\*+@.*|-\$[A-Z_]+|\$[a-z]|\*[a-z]+\*"
+    r"|\*?\((?:optional|required)\).*|(?:%[sdv]\W?){2,}"
 )
 # The other words of a password that fills a line of settings. A command has flags or paths.
 _MORE_WORDS = r"(?: (?!#)[^\s\"'`=/\\|;<>-][^\s\"'`=/\\|;<>]*+){1,12}+(?=(?: +#.*)?(\r?\n|\Z))"
@@ -66,7 +67,7 @@ _VERB_IN_PROSE = (
     r"|[a-z]+(?:s|ed) (?:from|the|an?|to|on|in|with|that|as|no)\b"  # --password takes a…
 )
 _UNTIL_NEXT_SETTING = r"(?: [^\s\"';=\\]++){1,8}+(?=;(?:[\w ]+=|\Z|\"))"  # of a connection string
-_NAME_IN_CODE = r"v\d+\.\d+\.\d.*|0x\d+U?L?|[a-z]+\d?\.[A-Z]\w*[a-z]|.*\(\)"
+_NAME_IN_CODE = r"[a-z]+\.\|.*|v\d+\.\d+\.\d.*|0x\d+U?L?|[a-z]+\d?\.[A-Z]\w*[a-z]|.*\(\)"
 # Letters and digits mixed, as no name is.
 _RANDOM = (
     r"(?![A-Za-z_.]+\d{1,2}(?:[A-Z_.][A-Za-z_.]*)?\Z)(?=.*\d)(?=.*[A-Za-z])[\w+/=.~!@#$%^&*-]{8,}"
@@ -165,7 +166,7 @@ def _is_source(
     if _is_tag(match):
         # With no closing tag it stands for a value, as in `<user>:<password>@<host>`.
         is_closed = compiled(r"\s*+(?:</|\Z)").match(text, start + len(value))
-        return is_template(value) or (not is_closed and text[match.end()] in " @:/[]>()\\,\"'`|")
+        return is_template(value) or (not is_closed and text[match.end()] in " .@:/[]>()\\,\"'`|")
     if skip := secret_part(value):
         return is_template(value[skip:]) or bool(compiled(_ORDINARY_WORD).fullmatch(value, skip))
     # A passphrase can be a sentence too, but it neither ends like one nor speaks of passwords.

@@ -10,20 +10,21 @@ from turnscope.redaction.rules.rule import Hit, compiled
 _GREETING = r"H(?:i|ello)[,!.]? [Tt]his is"
 _HEADER = "From|To|Cc"
 _FULL_NAME = "[A-Z][a-z]+ [A-Z]"
-_LIVES = "(?:I|[Ww]e) live at |我住在?|[寄送]到"
+_LIVES = "(?:I|[Ww]e) live at |我住在?|我的地址是|[寄送]到"
 TRIGGER = (
     rf"(?i:my name(?: is|\\*'s|’s))|我(?:的名字)?叫|[旅乘]客[:：]|我是|本人|{_LIVES}"
+    rf"""|[Hh](?:is|er) name is {_FULL_NAME}|人[\\"']*[:：]"""
     rf"""|(?:I(?: am|\\*'m|’m)|{_GREETING}) {_FULL_NAME}"""
-    rf"""|(?:{ROLE}|display)[\\"'*]*[:=][ \\"'*]*{_FULL_NAME}"""
+    rf"""|(?:{ROLE}|display)[\\"'*]*[:=>][ \\"'*]*{_FULL_NAME}"""
     rf"""|(?:{_HEADER}): [\\"]*{_FULL_NAME}[^\s<]*(?: [^\s<]+)? <"""
 )
 
 # What a speaker says after a label such as "Customer:", in capitals as a name is.
 _SPEECH = r"(?:Hi|Hello|Hey|Dear|Good|Thanks?|Yes|Ok|Okay|Sorry|Bye)\b"
-_LABEL = rf"""(?:{ROLE}|\b(?P<header>{_HEADER}))["'*]*[:=][ "'*]*\Z"""
+_LABEL = rf"""(?:{ROLE}|\b(?P<header>{_HEADER}))["'*]*[:=>][ "'*]*\Z"""
 _ONLY_CAPITALS = r"(?:[A-Z][\w'-]*+ ?){2,4}+(?:[(<,.\r\n]|\Z)"  # and no sentence
 _STREET = (
-    rf"\d+[A-Za-z]?(?: [A-Z][a-z]+){{1,4}}|{CHINESE}{{2,24}}[路街道巷弄]\d+号[\d栋幢号楼单元室-]*"
+    rf"\d+[A-Za-z]?(?: [A-Z][a-z]+){{1,4}}|{CHINESE}{{2,24}}[路街道巷弄段]\d+号[\d栋幢号楼单元室-]*"
 )
 _SURNAMES = (
     "王李张刘陈杨黄赵吴周徐孙马朱胡郭何高林罗郑梁谢宋唐许韩冯邓曹彭曾肖田董袁潘于蒋蔡余杜叶程苏魏吕丁任沈姚卢"
@@ -93,6 +94,7 @@ def _matched(pattern: str, text: str, start: int) -> str:
 # Each pattern opens with fixed characters, which lets `re` skip the text between them.
 _LEADS = (
     (r"y name(?<=[Mm]y name)(?: is|'s|’s) ", NAME, _any_name),
+    (r" name is (?<=[Hh](?:is|er) name is )", NAME, _full_name),
     ("MY NAME IS ", NAME, _any_name),
     ("我(?:的名字)?叫", NAME, _any_name),
     # Among fields, and not as a speaker.
@@ -100,8 +102,10 @@ _LEADS = (
     (r"I(?<!\wI)(?: am|'m|’m) ", NAME, _full_name),
     (f"{_GREETING} ", NAME, _full_name),
     (r"""Patient/[\w.-]+["'],\s*["']display["']: ?["']""", NAME, _full_name),
-    (r"""[:=](?:\*\*)? ?["']?(?=[^\W\d_a-z][\w'’.-]*+ [^\W\d_a-z])""", NAME, _labelled_name),
+    (r"""[:=>](?:\*\*)? ?["']?(?=[^\W\d_a-z][\w'’.-]*+ [^\W\d_a-z])""", NAME, _labelled_name),
     ("我是|本人", NAME, _only_a_name),
+    # Any role that ends in 人, but not a robot.
+    (r"""人(?<!机器人)["']?[:：] ?["']?""", NAME, _only_a_name),
     (r" live at (?:(?<=I live at )|(?<=[Ww]e live at ))", STREET, _street),
-    ("我住在?|寄到|送到", STREET, _street),
+    ("我住在?|我的地址是|寄到|送到", STREET, _street),
 )

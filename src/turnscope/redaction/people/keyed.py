@@ -18,7 +18,7 @@ _SIGN = (
     r"""|["']\]?["']?[,\s]\s*["']?(?:value|text|number)["']?[=:]"""  # a form's field
     r"""| value(?==")="""  # XML, as FHIR writes it
     r"""|["'],(?= ?["'][^"'\n]{1,80}["']\))"""  # a pair, as `dict.items()` prints it
-    r"|(?<=no)\.(?= \w{0,2}\d)|(?<=born) (?=\d)"
+    r"|(?<=no)\.(?= \w{0,2}\d)|(?<=born|irth) (?=\d)"
     r"| {1,30}\|(?=[^|\n]++(?:\| *)?(?:\n(?![|+ :]*-)|\Z))"  # a row of a table of two columns
 )
 _ESCAPED_SIGN = (
@@ -28,17 +28,17 @@ _ESCAPED_SIGN = (
 _FIELD = (
     r"(?:[ .\[-](?:number|no\.?|num|id|line\d?|of|on|card|date|name|first|last|given|family"
     rf"|address|security|insurance|identification|\d)){{0,2}}(?P<sign>{_SIGN})[ \t]{{0,8}}"
-    "(?P<value>)"
 )
-# They look ahead, as a sign can hold another key: <name firstName="Ann">.
-_FIELDS = [rf"{stem}(?=\w{{0,24}}+{_FIELD})" for stem in keys.STEMS]
-_CHINESE_FIELD = rf"[{keys.CHINESE_STEMS}](?=\w{{0,8}}?{_FIELD})"  # the sign can be a letter too
+_AFTER_STEM = rf"\w{{0,24}}+{_FIELD}"
+_AFTER_CHINESE_STEM = rf"\w{{0,8}}?{_FIELD}"  # the sign can be a letter too
 # On a command line, or in a list of arguments.
-_FLAG = r"""--[a-z][\w-]{1,40}+(?=(?P<sign> |["'],(?= ?["'])) ?(?!["']?-)(?P<value>(?<!  )))"""
+_AFTER_DASHES = r"""[a-z][\w-]{1,40}+(?P<sign> (?! )|["'],(?= ?["'])) ?(?!["']?-)"""
 # Under these keys is an id as often as a name.
 ROLE = (
     "(?i:customer|passenger|patient|guest|recipient|contact|employee|holder|owner|requester"
     "|applicant|beneficiary|buyer|travell?er|interviewer|next.?of.?kin"
+    "|approver|supervisor|guarantor|guardian|borrower|spouse|carer|caregiver|referee"
+    "|(?:signed|submitted|approved|requested|reviewed|booked|received)[_ ]?by"
     "|(?:user|sender|owner|caller|manager)_?name)"
 )
 _NAME_OR_ID = "name or id"
@@ -138,7 +138,7 @@ def in_fields(text: str, kind_of: Callable[[str], str | None]) -> list[Hit]:
             if key.lower() in ("first", "last") and not _has_both_parts(text, key_end):
                 continue
             kind = _BARE[kind]
-        place = field.start("value")
+        place = field.end()
         if not text.startswith(('"', "'"), place) and (inner := record_at(text, place)):
             hits += _in_parts(text, inner, kind, is_bare)
             continue
@@ -160,22 +160,25 @@ def _has_both_parts(text: str, place: int) -> bool:
 
 def _fields(text: str) -> list[re.Match[str]]:
     """The places where a stem leads on to a sign, in order."""
-    patterns = [_FIELDS[place] for place in matching(text, keys.STEMS)]
+    stems = [(keys.STEMS[place], _AFTER_STEM) for place in matching(text, keys.STEMS)]
     if not text.isascii():
-        patterns.append(_CHINESE_FIELD)
+        stems.append((f"[{keys.CHINESE_STEMS}]", _AFTER_CHINESE_STEM))
     if "--" in text:
-        patterns.append(_FLAG)
+        stems.append(("--", _AFTER_DASHES))
     by_end = {}
-    for pattern in patterns:
-        for field in compiled(pattern).finditer(text):
-            by_end[field.start("value")] = field
+    for stem, rest in stems:
+        field_at = compiled(rest).match
+        for found in compiled(stem).finditer(text):
+            if field := field_at(text, found.end()):
+                by_end[field.end()] = field
     return [by_end[end] for end in sorted(by_end)]
 
 
 @lru_cache(maxsize=1024)
 def _key_at_end(lead: str, sign: str) -> str:
     """The key between `lead` and `sign`. It is empty where the sign is there for another reason."""
-    backwards = r"[\w.\[-]*" if "=" in sign or sign == " " else r"(?:[\w -]|(?<=\w)[.'](?=\w))*"
+    is_flag = sign == " " and lead.rpartition(" ")[2].startswith("--")
+    backwards = r"[\w.\[-]*" if "=" in sign or is_flag else r"(?:[\w -]|(?<=\w)[.'](?=\w))*"
     found = compiled(backwards).match(lead[::-1])
     key = found[0][::-1] if found else ""
     if sign == "] =" and "[" in key:

@@ -12,7 +12,8 @@ BARE_NAME, BARE_ADDRESS = "bare name", "bare address"
 ROLES = (
     "customer|passenger|patient|guest|employee|person|contact|recipient|applicant|member|student"
     "|travell?er|holder|buyer|payee|beneficiary|spouse|tenant|driver_full|subscriber|candidate|cust"
-    "|requester|insured|payer|creditor|debtor|guardian|emp|pax|kin"
+    "|requester|insured|payer|creditor|debtor|guardian|emp|pax|kin|borrower|cosigner|booker"
+    "|guarantor"
 )
 # Each is followed by 人: who sends, pays, is treated, travels, stays, is insured or borrows.
 _CHINESE_ROLES = (
@@ -32,7 +33,7 @@ _KEYS = {
     STREET: (
         r"street(?:_(?:address|name|line))?(?:_\d)?|addr(?:ess)?_(?:\d?_line(?:s|_\d|_data)?|[123])"
         rf"|(?:{ROLES}|home|mailing|delivery|postal|residential|my)_address"
-        r"|(?:home|previous|permanent)_addr(?:ess)?|strt_nm|(?:ship|bill)(?:p?ing|_to)?_addr(?:ess)?"
+        r"|(?:home|previous|permanent|pickup)_addr(?:ess)?|strt_nm|(?:ship|bill)(?:p?ing|_to)?_addr(?:ess)?"
         "|住址|街道(?:地址)?|(?:家庭|收货|[收寄]件|详细|居住|通[讯訊]|户籍|账单|配送|联系)地址|门牌号"
     ),
     BIRTH_DATE: (
@@ -62,7 +63,9 @@ _BARE = {
     BARE_ADDRESS: r"addr(?:ess(?:es)?)?|地址",
 }
 # A flag, the name of a thing in code, or a login.
-_NO_DETAIL = r"(?:has|is|show|(?:file|repo|repository|class|module|table)_full)_|.*用户名$"
+_NO_DETAIL = (
+    r"(?:has|is|show|(?:file|repo|repository|class|module|table)_full)_|.*(?:用户名|addr2line)$"
+)
 # What can follow a key and leave its meaning: Salesforce's mark, a script, a form.
 _SUFFIX = "(?:__c|_(?:kana|kanji|latin|en|zh|cn|local|normalized))?"
 # One of these is in each key. Python finds them many times faster than it would find the keys.

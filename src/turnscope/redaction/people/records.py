@@ -10,7 +10,8 @@ from turnscope.redaction.rules.rule import compiled
 # What a person has and a product or a firm does not, and the other way round.
 _PERSONAL = (
     r"e_mail(?:_address)?|mail|dob|date_of_birth|birth_(?:date|day)|gender|ssn|passport(?:_\w+)?"
-    r"|nationality|(?:first|last|full|given)_name|job_title|姓|\w*姓名|名字|邮箱|性别|生日|出生日期|身份证(?:号码?)?|年龄"
+    r"|nationality|(?:first|last|full|given)_name|job_title|account_holder"
+    r"|姓|\w*姓名|名字|邮箱|性别|生日|出生日期|身份证(?:号码?)?|年龄"
 )
 _LIKELY_PERSONAL = (
     r"(?:tele)?phone(?:_number)?|mobile|age|sub|(?:customer|patient|passenger|employee|member|user)_id"
