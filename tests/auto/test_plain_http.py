@@ -117,3 +117,31 @@ def test_another_apis_job_that_has_failed_is_left_alone():
     http.get("/batches/7")
     http.get("/surveys/responses/7")
     assert only()["outcome"] == "ok"
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_a_run_on_coheres_own_api(is_streamed):
+    end = {"usage": {"billed_units": {"input_tokens": 7, "output_tokens": 2}}}
+    call = {"id": "look_1", "function": {"name": "look", "arguments": '{"key": 1}'}}
+    text = {"type": "text", "text": "Found."}
+    asks = {"role": "assistant", "tool_calls": [call]}
+    replies = [{"message": asks} | end, {"message": {"content": [text]}} | end]
+    if is_streamed:
+        replies = [
+            [
+                {"type": "message-start", "id": "1"},
+                {"type": kind, "index": 0, "delta": {"message": piece}},
+                {"type": "message-end", "delta": end},
+            ]
+            for kind, piece in [
+                ("tool-call-start", {"tool_calls": call}),
+                ("content-delta", {"content": text}),
+            ]
+        ]
+    http = client(*replies)
+    result = {"role": "tool", "tool_call_id": "look_1", "content": "On shelf 12"}
+    for messages in (ASK, [*ASK, asks, result]):
+        http.post(f"{LOCAL}/v2/chat", json={"model": "command-a-03-2025", "messages": messages})
+    run = only()
+    assert (run["outcome"], run["turns"], run["tool_calls"]) == ("ok", 2, 1)
+    assert run["input_tokens"] == 14

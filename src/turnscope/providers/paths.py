@@ -88,6 +88,8 @@ _PATHS: tuple[tuple[str, str, Role, str], ...] = (
     ("post", rf"{_BEDROCK_MODEL}invoke(-with-response-stream)?", "turn", "invoke_model"),
     ("post", r"/async-invoke|/invoke-with-bidirectional-stream", "unread", "async invoke"),
     ("post", r"/guardrail/.+/apply|/guardrail-checks/invoke", "unread", "guardrails"),
+    # Cohere
+    ("post", r"/v2/chat", "turn", "chat"),
     # Ollama
     ("post", r"/api/chat", "turn", "chat"),
     ("post", r"/api/generate", "turn", "generate"),

@@ -60,6 +60,18 @@ class _BedrockModelAssembler(ChatAssembler):
         super().feed(as_plain_reply(chunk) or chunk)
 
 
+class _CohereAssembler(ChatAssembler):
+    """Each event's `delta` is a piece of one message, with its text and its call a level down."""
+
+    def feed(self, chunk: Object) -> None:
+        delta = as_object(chunk.get("delta"))
+        message = as_object(delta.get("message"))
+        piece = dict(as_object(message.get("content")))
+        if call := as_object(message.get("tool_calls")):
+            piece["tool_calls"] = [call | {"index": chunk.get("index")}]
+        super().feed(delta | {"id": chunk.get("id"), "message": piece})
+
+
 def is_chunk(raw: Json) -> bool:
     """Tell whether `raw` can only be the start of a provider's stream."""
     chunk = as_object(raw)
@@ -84,6 +96,8 @@ def _assembler_for(chunk: Object) -> Assembler | None:
             return ResponsesAssembler()
         if kind.startswith(("message_", "content_block_")):
             return AnthropicAssembler()
+        if kind == "message-start":
+            return _CohereAssembler()
         if kind == "error":
             return None
     if (label(chunk.get("event_type")) or "").startswith(("interaction.", "step.")):
