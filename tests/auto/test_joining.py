@@ -238,7 +238,7 @@ def test_data_that_is_asked_for_again_is_no_loop(db):
     end_program()
     assert ts.flush()
     again, at_once, never = ts.open().sessions()[::-1]
-    assert (again["turns"], again["findings"]) == (2, ["bad_arguments"])
+    assert (again["outcome"], again["findings"]) == ("recovered", ["bad_arguments"])
     assert (at_once["outcome"], at_once["suspect"]) == ("ok", False)
     assert never["outcome"] == "failed"
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from turnscope.detectors.registry import Loop, kind_named
 from turnscope.records import Finding
-from turnscope.turns.ending_tools import is_answering_tool
+from turnscope.turns.ending_tools import forces_a_tool, is_answering_tool
 from turnscope.turns.steps import PlacedStep, clip
 
 _QUOTED_CHARS = 100
@@ -24,6 +24,14 @@ def _gives_the_answer(call: PlacedStep) -> bool:
     return is_last_word or is_answering_tool(step.name)
 
 
+def _is_extracted(calls: Sequence[PlacedStep]) -> bool:
+    """Whether the last call was forced and fits its schema, so that it needs no result."""
+    if len(calls) < 2 or not (fault := calls[-2].step.fault) or fault.kind != "bad_arguments":
+        return False
+    model = calls[-1].turn.model
+    return model is not None and forces_a_tool(model) and not calls[-1].step.fault
+
+
 def _last_trouble(
     calls: Sequence[PlacedStep], loops: Sequence[Loop], errors: Errors
 ) -> list[Finding]:
@@ -31,7 +39,7 @@ def _last_trouble(
     end = len(calls)
     if end and _gives_the_answer(calls[-1]) and not _erred(calls[-1]):
         end -= 1  # giving the answer gets over nothing
-    if not loops or loops[-1].last != end - 1:
+    if (not loops or loops[-1].last != end - 1) and not _is_extracted(calls):
         # The results of the last turn may never have been seen.
         while end and not calls[end - 1].has_result and calls[end - 1].turn is calls[-1].turn:
             end -= 1
