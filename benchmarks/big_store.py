@@ -209,6 +209,8 @@ def _copied_frame(encoded: bytes, copy: int) -> bytes:
         call.added, call.output, call.tools, call.setup = _copied_refs(refs, copy)
     else:
         frame.content = _copied_refs(call, copy)
+    if frame.ask:
+        frame.ask = _copied_refs(frame.ask[0], copy), frame.ask[1]
     return msgspec.msgpack.encode(frame)
 
 
