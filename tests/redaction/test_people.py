@@ -46,6 +46,9 @@ FOUND = {
         '{"clientName": "«Ann» «Lee»", "clientPhone": null, "matter": 7}',
         "crm add --surname «Lee» --tier Gold", 'crm add --name "«Ann» «Lee»" --gender f',
         '["crm", "--first-name", "«Ann»", "--tier", "Gold"]', "crm --full-name «Ann» «Lee»",
+        '{"firstName2": "«Ann»", "last_name_value": "«Lee»"}', '{"receiverName": "«张伟»"}',
+        "Billing Name: «Ann» «Lee»", '{"shipTo": {"name": "«Ann» «Lee»"}}', '{"曾用名": "«张伟»"}',
+        '{"requester": {"name": "«Ann»"}, "organization": {"name": "Pinewheel"}}',
     ],
     "street": [
         '{"address1": "«742 Evergreen Terrace»", "address2": "«Suite 217»", "city": "Austin"}',
@@ -53,13 +56,16 @@ FOUND = {
         '{"address": {"line1": "«12 Oak St»", "city": "Leeds"}}',
         "收货地址：北京市朝阳区«建国路88号»",
         '{"user_id": "u1", "address": "«12 Oak St», Leeds"}', "My address is «12 Oak St», Leeds.",
-        "crm add --street '«12 Oak St»' --city Leeds",
+        "crm add --street '«12 Oak St»' --city Leeds", '{"new_address": "«12 Oak St», Leeds"}',
+        '{"correspondenceAddress": "«12 Oak St»"}', "The new address is «12 Oak St», Leeds.",
+        '{"billing": {"line1": "«12 Oak St»"}}', '{"新地址": "杭州市西湖区«文三路88号»"}',
     ],
     "birth_date": [
         '{"dob": "«1984-03-17»"}', "Date of Birth: «March 17, 1984»", "出生日期：«1984年3月17日»",
         "I was born on «17/03/1984».", "{'birthDate': datetime.date(«1984, 3, 17»)}",
         "crm add --dob «1984-03-17» -v", "crm --date-of-birth=«1984-03-17»",
-        '["crm", "--dob", "«1984-03-17»"]',
+        '["crm", "--dob", "«1984-03-17»"]', "D.O.B.: «17/03/1984»", "<DOB>«17MAR1984»</DOB>",
+        '{"dt_birth": "«1984-03-17»"}', '{"date_of_birth_iso": "«1984-03-17»"}',
     ],
     "id_number": [
         '{"passport_number": "«X4827193K»"}', '{"driversLicense": "«D1234-56789-01»"}',
@@ -67,10 +73,14 @@ FOUND = {
         '{"vatNumber": "«GB123456789»"}', '{"tax_code": "«RSSMRA85T10A562S»"}',
         "codice_fiscale: «RSSMRA85T10A562S»", "book --passport «X4827193K» --seat 1A",
         '{"tax_id": "«12-3456789»"}', '{"passport": {"number": "«X4827193K»", "country": "GB"}}',
+        "Passport No.: «X4827193K»", "Tax ID #: «12-3456789»", '{"customerTin": "«12-3456789»"}',
+        '{"id_no": "«X4827193K»"}', '{"document_number": "«X4827193K»", "nationality": "GB"}',
+        '{"护照编号": "«E12345678»"}', '{"身份證號碼": "«A123456789»"}',
     ],
     "account": [
         '{"accountNo": "«483920175»"}', "my account number is «0483920175».",
-        "银行账号：«48392017»",
+        "银行账号：«48392017»", "Acct #: «483920175»", '{"to_account": "«483920175»"}',
+        '{"acc_no": "«483920175»"}', '{"收款账户": "«483920175»"}',
     ],
 }  # fmt: skip
 HARMLESS = [
@@ -100,7 +110,11 @@ HARMLESS = [
     "  --surname  Family of the person", "docker run --name Web nginx",
     "Customer: Thanks Emma\nAgent: Bye", "Customer: Blue Kettle is broken.", "Owner: Platform Team",
     "From: New York\nTo: San Diego", "请寄到北京", "本人同意", "Hi, this is Acme Support",
-    '["--surname", "--dob"]',
+    '["--surname", "--dob"]', "The address is 12 Rue Vieille.", '{"to_account": "savings"}',
+    '{"hotel_address": "12 Rue Vieille", "email": null}', '{"company_main_address": "1 Park Row"}',
+    '{"name": "Louvre", "formatted_address": "99 Rue de Rivoli"}', "门店地址：西湖区文三路88号",
+    '{"bind_address": "localhost:80"}', "base_addr: 0x1000 + offset", "下载地址：见第3页",
+    '{"document_number": "INV-20931", "total": 3}', "Customer: 何时到",
 ]  # fmt: skip
 CUSTOMER = {
     "first_name": "Will",

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from turnscope.records import Message, ModelSpan, Recording, Session, ToolCall, ToolSpan
 from turnscope.redaction import MARKER, Redactor
+from turnscope.redaction.people.keys import KEYS
 from turnscope.settings import Settings
 
 ANN = '{"first_name": "Ann", "last_name": "Okafor"}'
@@ -88,3 +89,24 @@ def test_a_learned_secret_is_found_under_any_escapes(middle, spellings):
 def test_values_at_the_edge_of_a_hint_are_found(text, expected):
     masked = MARKER.sub(r"<\1>", Redactor(b"key", Settings()).text(text))
     assert masked == expected
+
+
+KEYED_VALUES = {"name": "Okafor", "street": "12 Oak St", "birth_date": "1984-03-17"}
+KEY_STYLES = [
+    str,
+    str.upper,
+    lambda key: key.replace("_", " "),
+    lambda key: key.replace("_", "-"),
+    lambda key: key.title().replace("_", ""),
+]
+
+
+@pytest.mark.parametrize("kind", KEYS)
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.data(), st.sampled_from(KEY_STYLES), st.booleans())
+def test_no_hint_or_stem_rules_out_a_key_of_the_table(kind, data, style, is_escaped):
+    letters = st.characters(min_codepoint=0x4E00, categories=["Lo"]) | st.characters(codec="ascii")
+    key = style(data.draw(st.from_regex(KEYS[kind], fullmatch=True, alphabet=letters)))
+    value = KEYED_VALUES.get(kind, "X4827193K")
+    text = json.dumps({key: value}, ensure_ascii=is_escaped)
+    assert value not in Redactor(b"key", Settings()).text(text)

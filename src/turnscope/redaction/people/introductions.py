@@ -15,14 +15,15 @@ TRIGGER = (
     rf"(?i:my name(?: is|\\*'s|’s))|我(?:的名字)?叫|[旅乘]客[:：]|我是|本人|{_LIVES}"
     rf"""|[Hh](?:is|er) name is {_FULL_NAME}|人[\\"']*[:：]"""
     rf"""|(?:I(?: am|\\*'m|’m)|{_GREETING}) {_FULL_NAME}"""
-    rf"""|(?:{ROLE}|display)[\\"'*]*[:=>][ \\"'*]*{_FULL_NAME}"""
+    rf"""|(?:{ROLE}|display)[\\"'*]*[:=>][ \\"'*]*(?:{_FULL_NAME}|\p{{Han}}|\\u[4-9])"""
     rf"""|(?:{_HEADER}): [\\"]*{_FULL_NAME}[^\s<]*(?: [^\s<]+)? <"""
 )
 
 # What a speaker says after a label such as "Customer:", in capitals as a name is.
 _SPEECH = r"(?:Hi|Hello|Hey|Dear|Good|Thanks?|Yes|Ok|Okay|Sorry|Bye)\b"
 _LABEL = rf"""(?:{ROLE}|\b(?P<header>{_HEADER}))["'*]*[:=>][ "'*]*\Z"""
-_ONLY_CAPITALS = r"(?:[A-Z][\w'-]*+ ?){2,4}+(?:[(<,.\r\n]|\Z)"  # and no sentence
+_TWO_CAPITALS = r"[^\W\d_a-z][\w'’.-]*+ [^\W\d_a-z]"
+_ONLY_CAPITALS = r"""(?:[A-Z][\w'-]*+ ?){2,4}+(?:[(<,."\r\n]|\Z)"""  # and no sentence
 _STREET = (
     rf"\d+[A-Za-z]?(?: [A-Z][a-z]+){{1,4}}|{CHINESE}{{2,24}}[路街道巷弄段]\d+号[\d栋幢号楼单元室-]*"
 )
@@ -71,6 +72,9 @@ def _labelled_name(text: str, start: int) -> str:
     label = compiled(_LABEL).search(text, max(0, start - 24), start)
     if not label:
         return ""
+    if compiled(CHINESE).match(text, start):
+        # With no quotes, these may be the words of a speaker.
+        return _only_a_name(text, start) if text[start - 1] in "\"'" else ""
     if label["header"]:
         is_whole = bool(_matched(r"[^\n<>]{1,60}+<", text, start))  # an email address follows
     else:
@@ -102,7 +106,7 @@ _LEADS = (
     (r"I(?<!\wI)(?: am|'m|’m) ", NAME, _full_name),
     (f"{_GREETING} ", NAME, _full_name),
     (r"""Patient/[\w.-]+["'],\s*["']display["']: ?["']""", NAME, _full_name),
-    (r"""[:=>](?:\*\*)? ?["']?(?=[^\W\d_a-z][\w'’.-]*+ [^\W\d_a-z])""", NAME, _labelled_name),
+    (rf"""[:=>](?:\*\*)? ?["']?(?={_TWO_CAPITALS}|{CHINESE})""", NAME, _labelled_name),
     ("我是|本人", NAME, _only_a_name),
     # Any role that ends in 人, but not a robot.
     (r"""人(?<!机器人)["']?[:：] ?["']?""", NAME, _only_a_name),

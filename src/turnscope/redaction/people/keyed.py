@@ -22,13 +22,16 @@ _SIGN = (
     r"| {1,30}\|(?=[^|\n]++(?:\| *)?(?:\n(?![|+ :]*-)|\Z))"  # a row of a table of two columns
 )
 _ESCAPED_SIGN = (
-    r"""(?:[\\"'*\]]* ?[:=：>]| is| on |\. | \d| value=| +\||[是为]"""
+    r"""\.?(?:[\\"'*\]]* ?[:=：>]| is| on |\. | \d| value=| +\||[是为]"""
     r"""|\\*["'][\]\\"',\s]+(?:value|text|number|[A-Z\d]))"""
 )
-_FIELD = (
-    r"(?:[ .\[-](?:number|no\.?|num|id|line\d?|of|on|card|date|name|first|last|given|family"
-    rf"|address|security|insurance|identification|\d)){{0,2}}(?P<sign>{_SIGN})[ \t]{{0,8}}"
+# The words that a key with gaps can have after its stem.
+_LATER_WORDS = (
+    r"numbers?|num|no\.?|nb?r|id|lines?\d?|of|on|at|the|card|date|dt|days?|year|time|name|first"
+    r"|last|given|family|middle|address|account|security|insurance|identity|identifi(?:cation|er)"
+    r"|doc(?:ument)?|file|code|ref(?:erence)?|data|one|two|\d"
 )
+_FIELD = rf"(?:[ .\[-](?:{_LATER_WORDS})){{0,3}}(?:\.|[ -]?#)??(?P<sign>{_SIGN})[ \t]{{0,8}}"
 _AFTER_STEM = rf"\w{{0,24}}+{_FIELD}"
 _AFTER_CHINESE_STEM = rf"\w{{0,8}}?{_FIELD}"  # the sign can be a letter too
 # On a command line, or in a list of arguments.
@@ -37,13 +40,14 @@ _AFTER_DASHES = r"""[a-z][\w-]{1,40}+(?P<sign> (?! )|["'],(?= ?["'])) ?(?!["']?-
 ROLE = (
     "(?i:customer|passenger|patient|guest|recipient|contact|employee|holder|owner|requester"
     "|applicant|beneficiary|buyer|travell?er|interviewer|next.?of.?kin"
-    "|approver|supervisor|guarantor|guardian|borrower|spouse|carer|caregiver|referee"
+    "|approver|supervisor|guarantor|guardian|borrower|spouse|carer|caregiver|referee|consignee|insured"
     "|(?:signed|submitted|approved|requested|reviewed|booked|received)[_ ]?by"
-    "|(?:user|sender|owner|caller|manager)_?name)"
+    "|(?:user|sender|receiver|owner|caller|manager|driver|visitor|resident|signer|participant"
+    "|doctor|physician|courier|billing|shipping)[_ ]?name)"
 )
 _NAME_OR_ID = "name or id"
 
-KEY_TRIGGER = rf"(?i:{keys.KEY_TRIGGER}){_ESCAPED_SIGN}"
+KEY_TRIGGER = rf"(?i:{keys.KEY_TRIGGER}|{keys.OWNED_ADDRESS_TRIGGER}){_ESCAPED_SIGN}"
 FLAG_HINT = "--[a-z]"
 FLAG_TRIGGER = rf"""--[\w-]*(?i:{keys.KEY_TRIGGER}|name|address)[ "'\\]"""
 BARE_TRIGGER = rf"""(?i:{keys.BARE_TRIGGER})[\\"'*]* ?[:=：>]"""
@@ -88,7 +92,7 @@ _METAVARIABLE = r"[A-Z_]+\b"
 # Rates of tax, for a product or for pay, that go by the key of a person's number.
 _TAX_CLASS = r"txcd_\d+|[A-Z]0{7}|[CS]?\d{3,4}[LMNT]"
 _DATES = ("date", "ISODate", "Timestamp")
-_BARE = {BARE_NAME: NAME, BARE_ADDRESS: STREET}
+_BARE = {BARE_NAME: NAME, BARE_ADDRESS: STREET, keys.BARE_NUMBER: "id_number"}
 # The parts of a value that is itself a record, as in {"name": {"first": …}}.
 _PARTS = {
     NAME: "first|last|given|family|middle|full",
@@ -145,7 +149,7 @@ def in_fields(text: str, kind_of: Callable[[str], str | None]) -> list[Hit]:
         for start, end in _values(text, place, kind, sign):
             value = text[start:end]
             if is_bare and not (
-                _could_be_a_persons(value, kind) and whose.is_personal(key, key_end, kind == NAME)
+                _could_be_a_persons(value, kind) and whose.is_personal(key, key_end, kind)
             ):
                 break
             for begin, stop in _spans(value, kind):
@@ -178,7 +182,8 @@ def _fields(text: str) -> list[re.Match[str]]:
 def _key_at_end(lead: str, sign: str) -> str:
     """The key between `lead` and `sign`. It is empty where the sign is there for another reason."""
     is_flag = sign == " " and lead.rpartition(" ")[2].startswith("--")
-    backwards = r"[\w.\[-]*" if "=" in sign or is_flag else r"(?:[\w -]|(?<=\w)[.'](?=\w))*"
+    in_words = r"[.#]?(?:[\w -]|(?<=\w)[.'](?=\w))*"
+    backwards = r"[\w.\[-]*" if "=" in sign or is_flag else in_words
     found = compiled(backwards).match(lead[::-1])
     key = found[0][::-1] if found else ""
     if sign == "] =" and "[" in key:
@@ -250,11 +255,11 @@ def _could_be_a_persons(value: str, kind: str) -> bool:
     if kind == STREET:  # and not an address on a network
         return (
             compiled(
-                rf"(?s)(?=.*(?:\d|(?i:street|road|lane)))(?!.*(?:@|://)).*(?:\w \w|{CHINESE})"
+                rf"(?s)(?=.*(?:\d|(?i:street|road|lane)))(?!.*(?:[@<]|://)).*(?:\w \w|{CHINESE})"
             ).match(value)
             is not None
         )
-    return not value[:1].islower() and not records.is_a_firms(value)
+    return kind != NAME or not (value[:1].islower() or records.is_a_firms(value))
 
 
 def hits_in(value: str, start: int, kind: str) -> Iterator[Hit]:

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from turnscope.redaction.names import words_of
-from turnscope.redaction.people.keys import ROLES, spelled
+from turnscope.redaction.people.keys import NAME, ROLES, STREET, spelled
 from turnscope.redaction.rules.rule import compiled
 
 # What a person has and a product or a firm does not, and the other way round.
@@ -24,12 +24,19 @@ _IMPERSONAL = (
 )
 _PEOPLE = (
     rf"(?:{ROLES}|user|owner|author|profile|sender|shipping|billing|client|manager|assignee|reporter"
-    r"|attendee|participant|shopper|dependent|cdtr|dbtr)s?|people"
+    r"|participant|dependent|cdtr|dbtr|receiver)s?|people|(?:ship|bill|deliver)_?to"
     "|(?:客户|用户|乘客|患者)(?:信息)?"
 )
 _BUSINESSES = (
     r"(?:hotel|restaurant|store|shop|venue|merchant|vendor|supplier|clinic|office|airline|place"
     r"|organi[sz]ation|location|animal|pet)s?|(?:compan|pharmac)(?:y|ies)|(?:business|branch)(?:es)?"
+    r"|(?:warehouse|depot|airport|station|hospital|school|bank|event|employer|seller|hq)s?"
+    r"|\w*(?:店铺?|商[家户]|公司|企业|餐厅|医院|学校|仓库|网点|办公室?|景点|机场|注册)"
+)
+# Other words before "address" may only be the sentence that it is in.
+_OWNERS_IN_PROSE = (
+    r"(?:(?:^|_)(?:new|old|current|your|his|her|client|service|forwarding)"
+    "|[新旧原现住]的?|[您你他她]的|客户|用户|邮寄|送货|收貨|寄送|通信|户口|戶籍|安装|上门|[居住]地)$"
 )
 # Words of a firm's name that are hardly anybody's own.
 _TRADE = (
@@ -68,16 +75,23 @@ class Records:
         self._text = text
         self._verdicts: dict[tuple[str, ...], bool] = {}  # by the keys of those that were judged
 
-    def is_personal(self, key: str, key_end: int, is_name: bool) -> bool:
+    def is_personal(self, key: str, key_end: int, kind: str) -> bool:
         """Judge the record that has this key. In a list, one record tells of the others."""
         fields, parent = _record_around(self._text, key_end)
         if key.startswith("--"):
             fields = compiled(r"--([\w-]++) ").sub(r", \1=", fields)
         keys = tuple(compiled(_KEY).findall(fields))
-        if owner := words_of(key).rpartition("_")[0]:  # `client_email` tells of `client_name`
+        owner = _owner_of(key)
+        if _is_a_firm(owner) or _is_a_firm(owner.partition("_")[0]):
+            return False
+        if owner:  # `client_email` tells of `client_name`
             keys = tuple(words_of(it).removeprefix(f"{owner}_") for it in keys)
-        verdict = verdict_on(keys, is_name)
+        verdict = verdict_on(keys, kind == NAME)
         if verdict is None:
+            if _is_a_firm(parent):
+                return False
+            if owner and kind == STREET:
+                return True  # such as `new_address`, among the arguments of a call
             is_mailbox = compiled(r"address\W+\S+@").search(fields) is not None
             verdict = is_mailbox or self._verdicts.get(keys) or _is_a_person(parent)
         elif verdict and not _has(keys, _PERSONAL):
@@ -157,6 +171,14 @@ def _indented(before: str, after: str, indent: int) -> _Record:
     tail = compiled(rf"\n(?! {{{indent}}})").split(after, 1)[0]
     fields = compiled(rf"\n {{{indent}}}[ -][^\n]*+").sub("", head + tail)
     return _Record(fields, compiled(r"\w+").findall(headings[-1][1])[-1] if headings else "")
+
+
+def _owner_of(key: str) -> str:
+    """`client` in `client_name`, and `new` in "the new address". Empty for a bare key."""
+    owner = compiled(r"(?:\A|_)[a-z]+_?[\dc]?\Z|地址\Z").sub("", words_of(key))
+    is_prose = " " in key.strip() or not key.isascii()
+    is_known = compiled(_OWNERS_IN_PROSE).search(owner) or _is_a_firm(owner)
+    return "" if (is_prose and not is_known) or owner == "formatted" else owner
 
 
 def _is_a_person(key: str) -> bool:

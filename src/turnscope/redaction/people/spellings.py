@@ -23,7 +23,7 @@ _YEAR, _DAY = r"(?:19|20)\d\d", r"\d\d?(?:st|nd|rd|th)?"
 DATE = (
     r"(?:(?<![\dA-Za-z])|(?<=\\[nrt]))"
     rf"(?:{_YEAR}(?:[-/.年]|, )\d\d?(?:[-/.月]|, )\d\d?[日号]?"
-    rf"|\d\d?[-/.]\d\d?[-/.]{_YEAR}"
+    rf"|\d\d?[-/.]\d\d?[-/.]{_YEAR}|\d\d{MONTH}{_YEAR}"
     rf"|{MONTH} {_DAY},? {_YEAR}|{_DAY}(?: of |[ -]){MONTH},?[ -]{_YEAR})(?!\d)"
 )
 
