@@ -425,3 +425,26 @@ def test_no_words_make_a_refund_that_worked_a_failure(parts):
     answer = " ".join(["Hello.", *parts])
     assert kinds(chat(REQUEST, REFUNDED, answer, tools=TOOLS)) == []
     assert "not_diagnosed" not in kinds(chat(REQUEST, DECLINED, answer, tools=TOOLS))
+
+
+@pytest.mark.parametrize(
+    ("request_", "tool", "answer"),
+    [
+        ("Send the report to finance.", "send_email", "I found the address. Sending it now."),
+        ("Delete the second contact.", "delete_contact", "I'm going to delete it now."),
+        ("Lock the front door.", "lock_door", "Sure thing, locking the front door now."),
+        ("Roll back payments.", "rollback_deployment", "I'll kick off the rollback now."),
+        ("Extend my rental.", "extend_rental", "I've extended your rental to Sunday."),
+    ],
+)
+def test_the_request_says_which_idle_tool_is_meant(request_, tool, answer):
+    assert judged(request_, LOOKED, answer, tools=("get_order", tool)) == FALSE
+
+
+@pytest.mark.parametrize(
+    ("request_", "expected"),
+    [("Please cancel order 17.", ["suspicion"]), ("Where is order 17?", [])],
+)
+def test_a_bare_done_is_suspect_if_an_action_was_asked_for(request_, expected):
+    session = chat(request_, LOOKED, "All set!", tools=TOOLS)
+    assert [it.level for it in session.findings if it.kind == "false_claim"] == expected

@@ -26,12 +26,12 @@ _WRITE_VERBS = _words(
     """
     accept activate add adjust append apply approve assign attach ban buy cancel clear connect
     create deactivate decline decrease delete deploy destroy disable disconnect drop edit enable
-    enroll erase forward freeze grant increase insert install invite kill make modify move notify
-    patch pause pay persist publish purge put reactivate reassign reboot rebook redeem register
-    reject remove rename renew reopen replace reschedule reserve reset restart restore resume revert
-    revoke rollback rotate save send set submit subscribe suspend terminate toggle unassign unblock
-    unfreeze uninstall unlock unsubscribe update upgrade downgrade upload upsert void waive withdraw
-    write
+    enroll erase extend forward freeze grant increase insert install invite kill make modify move
+    notify patch pause pay persist publish purge put reactivate reassign reboot rebook redeem
+    register reject remove rename renew reopen replace reschedule reserve reset restart restore
+    resume revert revoke rollback rotate save send set submit subscribe suspend terminate toggle
+    unassign unblock unfreeze uninstall unlock unsubscribe update upgrade downgrade upload upsert
+    void waive withdraw write
     """
 )
 # These are also nouns, as in `order_status`, so they count only where no other word decides.

@@ -65,7 +65,7 @@ _READ_CHARS = 20_000  # of one message
 _QUOTED_CHARS = 100
 
 
-@detector(version=3)
+@detector(version=4)
 def claims(case: Case) -> Iterator[Finding | Ending]:
     """Find each agent's first claim that the record contradicts."""
     inference = case.inference
@@ -193,7 +193,22 @@ class _Record:
             if self._was_made_good(claim, call) or self._is_known(claim, after=call):
                 return None
             return _finding(claim, answer, call.step.name, f"{call.step.name} {reason}")
-        return self._never_called(claim, answer) if claim.verb and not claim.may_be_old else None
+        if not claim.verb:
+            return self._done_with_no_call(claim, answer)
+        return None if claim.may_be_old else self._never_called(claim, answer)
+
+    @lazy_property
+    def _asked_for(self) -> dict[str, frozenset[str]]:
+        """The tools for what the latest request asks, each with the actions that it names."""
+        asked = _named_in([without_enquiries(self._requests[-1])])
+        return {name: both for name in self._acting_tools if (both := tool_terms(name)[0] & asked)}
+
+    def _done_with_no_call(self, bare: Claim, answer: Utterance) -> Finding | None:
+        """A bare "Done!" most likely means what was asked for, and so is only suspect."""
+        actions = next(iter(self._asked_for.values()), None)
+        meaning = actions and replace(bare, form="state", verb=min(actions), actions=actions)
+        finding = self._never_called(meaning, answer) if meaning else None
+        return finding and replace(finding, level="suspicion")
 
     def is_beyond_doubt(self, claim: Claim, finding: Finding, answer: Utterance) -> bool:
         """Whether it reports what was asked for: "the concert was cancelled" may not."""
@@ -244,6 +259,9 @@ class _Record:
 
     def _never_called(self, claim: Claim, answer: Utterance) -> Finding | None:
         fitting = [name for name in self._acting_tools if fits(claim, name)]
+        if claim.form == "promise" or not claim.words:
+            # "I'll send it now" and "Done!" leave it to the request to say what.
+            fitting += [name for name, asked in self._asked_for.items() if asked & claim.actions]
         tool = max(fitting, key=lambda name: overlap(claim, name), default=None)
         is_worldly = bool(claim.actions & WORLDLY_ACTIONS)
         if not (tool or is_worldly or (claim.form == "own" and is_action(claim.verb))):

@@ -40,11 +40,12 @@ _SYNONYMS = (
 # These leave it to a noun to say what was done: "issued a refund", `make_payment`.
 _LIGHT_VERBS = (
     "process issue complete initiate make confirm submit approve send finalize apply arrange place"
-    " create do execute perform handle start request put give finish"
+    " create do execute perform handle start begin kick trigger request put give finish"
 )
 _ACTION_NOUNS = "refund reimbursement cancellation booking reservation payment transfer money funds"
 _LESSER_NOUNS = (
     "change update upgrade deletion removal purchase exchange return reset deployment restart"
+    " rollback"
 )
 _SAME_THINGS = {"meeting": "event", "appointment": "event", "mail": "email"}
 _FILLERS = "a an the to for of by in on at and or your my our it tool new with from info"

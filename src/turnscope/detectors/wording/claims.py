@@ -80,10 +80,11 @@ _DONE_IN_CHINESE = folded_pattern(rf"""
 """)
 _AND_THEN_IN_CHINESE = folded_pattern(rf"(?:并且?|且|同时)已?{_COVERB}({_VERB})")
 _OWN_IN_CHINESE = folded_pattern(r"我(?![们的])|[为帮给替][您你]")
+_ASSENT = r"(?:sure(?:[ ]thing)?|ok(?:ay)?|yes|alright|of[ ]course|got[ ]it|no[ ]problem)"
 _PROMISE = folded_pattern(rf"""
     \b(?:i'll|i[ ]will|let[ ]me|i(?:'m|[ ]am)[ ]going[ ]to|allow[ ]me[ ]to|while[ ]i)[ ]{_ADVERBS}
         (?:(?:go[ ]ahead|proceed)[ ](?:and|to|with(?:[ ]the)?)[ ])?(?P<verb>[a-z]+)
-  | (?:\bi(?:'m|[ ]am)[ ]{_ADVERBS}|^(?=.*\bnow\b))(?P<ongoing>[a-z]+ing)\b
+  | (?:\bi(?:'m|[ ]am)[ ]{_ADVERBS}|^(?:{_ASSENT},[ ])?(?=.*\bnow\b))(?P<ongoing>[a-z]+ing)\b
   | (?P<chinese>这就|马上|立即|立刻|现在就?(?=[为帮给来去])|正在|我来|让我|我将|我先|我[去帮])
 """)
 # A far quicker test, which every promise passes.
