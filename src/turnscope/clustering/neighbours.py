@@ -28,6 +28,8 @@ _SAME_WORDS = 0.9  # and of their words
 # Likeness is measured against that of the second nearest, so that one twin does not hide the rest.
 _REFERENCE_RANK = 2
 _LEAST_REFERENCE = 0.25  # so that a run which is like no other has no neighbours to speak of
+_TIE = 0.001  # likenesses that differ by less are as good as the same
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _SMALL_TALK_HASHES = [small_hash(word) for word in SMALL_TALK]
 
 
@@ -152,7 +154,10 @@ def to_unit_rows(table: csr_array) -> csr_array:
 def _best(likeness: Floats, group: Places) -> Places:
     if len(group) <= NEIGHBOURS:
         return np.broadcast_to(group, (len(likeness), len(group)))
-    best: Places = group[np.argpartition(-likeness[:, group], NEIGHBOURS, axis=1)[:, :NEIGHBOURS]]
+    # NumPy breaks ties differently on each processor. This takes them evenly from the whole pool.
+    tie_breaks = (group * _GOLDEN_RATIO % 1 * _TIE).astype(np.float32)
+    ranked = np.argpartition(tie_breaks - likeness[:, group], NEIGHBOURS, axis=1)
+    best: Places = group[ranked[:, :NEIGHBOURS]]
     return best
 
 
