@@ -210,13 +210,20 @@ class _Record:
         finding = self._never_called(meaning, answer) if meaning else None
         return finding and replace(finding, level="suspicion")
 
+    @lazy_property
+    def _calls_as_text(self) -> list[str]:
+        steps = (call.step for call in self._inference.steps)
+        return [f"{step.name} {as_text(step.arguments)}"[:_READ_CHARS] for step in steps]
+
     def is_beyond_doubt(self, claim: Claim, finding: Finding, answer: Utterance) -> bool:
         """Whether it reports what was asked for: "the concert was cancelled" may not."""
-        words, asked = stems(claim.thing), " ".join(self._requests)
-        calls = (f"{it.step.name} {as_text(it.step.arguments)}" for it in self._inference.steps)
-        given = " ".join([asked, finding.tool or "", *(call[:_READ_CHARS] for call in calls)])
-        if not claim.is_plain or (claim.form == "state" and may_be_news(claim, answer.text, given)):
+        if not claim.is_plain:
             return False
+        words, asked = stems(claim.thing), " ".join(self._requests)
+        if claim.form == "state":
+            given = " ".join([asked, finding.tool or "", *self._calls_as_text])
+            if may_be_news(claim, answer.text, given):
+                return False
         if actions_among(words) or words & (stems(asked) | tool_terms(finding.tool or "")[1]):
             return True
         # Chinese words are not split, so there a shared character stands in for a shared word.

@@ -74,8 +74,6 @@ KEYS = {
 }
 # What can follow a key and leave its meaning: Salesforce's mark, a script, a form, a count.
 _SUFFIX = r"(?:__c|_(?:kana|kanji|latin|en|zh|cn|local|normalized|value|text|raw|iso|\d))?"
-# An address with any owner, such as `new_address`, is as likely a wallet's or a hotel's.
-_OWNED_ADDRESS = r"\w_addr(?:ess)?|\pL地址|[居住]地"
 _BARE = {
     BARE_NAME: (
         f"(?:(?:display|client|sender|owner|assistant|common)_)?names?{_SUFFIX}"
@@ -119,7 +117,8 @@ def spelled(pattern: str) -> str:
 
 
 KEY_TRIGGER = spelled(f"(?:{'|'.join(KEYS.values())}|user[.]name){_SUFFIX}")
-OWNED_ADDRESS_TRIGGER = spelled(_OWNED_ADDRESS)
+# An address with any owner, such as `new_address`, which may be a wallet's or a hotel's too.
+OWNED_ADDRESS_TRIGGER = spelled(r"\w_addr(?:ess)?|\pL地址|[居住]地")
 BARE_TRIGGER = (
     r"(?:^|\W|\\n|(?:lay|ent|[dn]er|ant|mon)_?)(?:names?|addr|address|addresses|first)"
     r"|(?:^|\W|\\n)(?:[cgs]n|nm|line_?1)|doc(?:ument)?.?n(?:o|umber)|姓|名|地址"
